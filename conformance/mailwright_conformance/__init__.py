@@ -1,0 +1,1 @@
+"""Judges any mailbox backend by the published rules."""

@@ -1,0 +1,1 @@
+"""A mailbox for the AI agents of one machine."""

@@ -1,0 +1,25 @@
+"""The library's errors, split by who has to act."""
+
+
+class MailwrightError(Exception):
+    """Base of all that the library raises on purpose. Its text is one line that names the cause."""
+
+
+class Refused(MailwrightError):
+    """A rule forbade the request, so the caller has to act. `refusal` is a stable code."""
+
+    def __init__(self, refusal: str, reason: str) -> None:
+        super().__init__(refusal, reason)
+        self.refusal = refusal
+        self.reason = reason
+
+    def __str__(self) -> str:
+        return self.reason
+
+
+class ConfigError(MailwrightError):
+    """A setting is wrong, so the person who wrote it has to act."""
+
+
+class StoreError(MailwrightError):
+    """The store could not be read or written, so whoever runs the machine has to act."""

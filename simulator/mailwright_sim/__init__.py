@@ -1,0 +1,1 @@
+"""Runs a backend as real processes under one clock, and records what they did."""

@@ -1,0 +1,458 @@
+"""The backend protocol as types: each request, and the result that answers it.
+
+docs/protocol.md gives their meaning, and `schema.py` derives the JSON Schema from them.
+"""
+
+import re
+from typing import Any, Generic, Literal, TypeVar, get_args
+
+from msgspec import Struct
+
+VERSION = 1
+
+R = TypeVar("R", bound="Result", covariant=True)
+
+Refusal = Literal[
+    "bad-name",
+    "bad-text",
+    "claim-lost",
+    "cut-off",
+    "duplicate",
+    "full",
+    "hops",
+    "interlock",
+    "no-identity",
+    "not-pending",
+    "off",
+    "planning",
+    "rate",
+    "terminal",
+    "too-large",
+    "unreachable",
+]
+LimitName = Literal["pending_cap", "max_body_bytes", "keep"]
+Status = Literal["pending", "claimed", "set-aside", "delivered", "dismissed"]
+Inbound = Literal["accept", "hold", "refuse"]
+Damage = Literal["no-taint", "half-taint", "mistyped-taint", "garbage", "redirect"]
+Kind = Literal["normal", "terminal", "internal"]
+State = Literal["idle", "running", "asking"]
+Landing = Literal["started", "mid-turn", "held"]
+
+
+def _operation_name(class_name: str) -> str:
+    return re.sub(r"(?<!^)(?=[A-Z])", "_", class_name).lower()
+
+
+class Result(Struct, frozen=True, omit_defaults=True):
+    """What a reply holds under `ok`. An operation with nothing to tell answers `{}`."""
+
+
+class Request(
+    Struct, Generic[R], frozen=True, forbid_unknown_fields=True, tag_field="op", tag=_operation_name
+):
+    """One operation. Its type argument is the result that answers it."""
+
+    @property
+    def op(self) -> str:
+        return str(self.__struct_config__.tag)
+
+
+class Taint(Result, frozen=True):
+    private: bool
+    untrusted: bool
+
+
+# The life of a store
+
+
+class Profile(Result, frozen=True):
+    """What a backend says that it is."""
+
+    protocol: int
+    name: str
+    claims: list[str]
+    operations: list[str]
+    limits: dict[LimitName, int | Literal["settable", "absent"]] = {}
+    clock: bool = False
+    handover: Literal["lost", "at-death", "lease"] = "lost"
+    lease_ms: int | None = None
+
+
+class Hello(Request[Profile], frozen=True):
+    protocol: int
+    options: dict[str, str]
+
+
+class _AboutStore(Request[Result], frozen=True):
+    folder: str
+    namespace: str
+    options: dict[str, str]
+    limits: dict[LimitName, int]
+
+
+class Setup(_AboutStore, frozen=True):
+    pass
+
+
+class Teardown(_AboutStore, frozen=True):
+    pass
+
+
+class Open(_AboutStore, frozen=True):
+    seed: int
+
+
+class Close(Request[Result], frozen=True):
+    pass
+
+
+# The mailbox profile
+
+
+class Sent(Result, frozen=True):
+    id: str
+
+
+class Delivery(Result, frozen=True):
+    id: str
+    sender: str
+    body: str
+    reply_to: str | None = None
+    taint: Taint | None = None
+    origin: str | None = None
+    text: str | None = None
+    wrapped: bool = False
+    redelivery: bool = False
+
+
+class Claimed(Result, frozen=True):
+    messages: list[Delivery]
+    unreadable: int = 0
+
+
+class Stored(Result, frozen=True):
+    id: str
+    body: str
+    status: Status
+
+
+class Listing(Result, frozen=True):
+    messages: list[Stored]
+
+
+class RunStarted(Result, frozen=True):
+    tool: bool
+    waiting: int = 0
+    warnings: list[str] = []
+
+
+class LiveRun(Result, frozen=True):
+    run: str
+    producer: str
+
+
+class LiveRuns(Result, frozen=True):
+    runs: list[LiveRun]
+
+
+class Waited(Result, frozen=True):
+    mail: bool
+
+
+class Send(Request[Sent], frozen=True):
+    sender: str
+    to: str
+    body: str
+    reply_to: str | None = None
+    run: str | None = None
+
+
+class Claim(Request[Claimed], frozen=True):
+    recipient: str
+    run: str | None = None
+    stopping: bool = False
+
+
+class _AboutMessage(Request[Result], frozen=True):
+    recipient: str
+    id: str
+
+
+class Confirm(_AboutMessage, frozen=True):
+    pass
+
+
+class Release(_AboutMessage, frozen=True):
+    pass
+
+
+class Dismiss(_AboutMessage, frozen=True):
+    pass
+
+
+class Retry(_AboutMessage, frozen=True):
+    pass
+
+
+class Tamper(_AboutMessage, frozen=True):
+    damage: Damage
+
+
+class ListMail(Request[Listing], frozen=True):
+    recipient: str
+
+
+class WaitMail(Request[Waited], frozen=True):
+    recipient: str
+    timeout_ms: int
+
+
+class Switch(Request[Result], frozen=True):
+    on: bool
+
+
+class StartRun(Request[RunStarted], frozen=True):
+    run: str
+    producer: str
+    scheduled: bool = True
+    inbound: Inbound | None = None
+    identity: bool = True
+    messages: bool = True
+    allowlist: list[str] | None = None
+
+
+class EndRun(Request[Result], frozen=True):
+    run: str
+
+
+class Plan(Request[Result], frozen=True):
+    run: str
+    planning: bool
+
+
+class MarkRead(Request[Result], frozen=True):
+    run: str
+    private: bool = False
+    untrusted: bool = False
+
+
+class RunTaint(Request[Taint], frozen=True):
+    run: str
+
+
+class Outward(Request[Result], frozen=True):
+    run: str
+    model_chosen: bool = True
+
+
+class Roster(Request[LiveRuns], frozen=True):
+    pass
+
+
+# The sessions profile
+
+
+class Envelope(Result, frozen=True):
+    id: str
+    sender: str
+    body: str
+    origin: str
+    text: str
+    disclaimer: bool
+    redelivery: bool = False
+
+
+class Notice(Result, frozen=True):
+    id: str
+    outcome: Literal["expired", "undeliverable"]
+
+
+class Mention(Result, frozen=True):
+    name: str
+    status: Literal["found", "unknown", "ambiguous"]
+    key: str | None = None
+    agent: str | None = None
+    running: bool | None = None
+
+
+class Arrivals(Result, frozen=True):
+    messages: list[Envelope] = []
+    notices: list[Notice] = []
+
+
+class Turn(Arrivals, frozen=True):
+    started: bool = True
+    tools: bool = False
+    mentions: list[Mention] = []
+
+
+class Peer(Result, frozen=True):
+    key: str
+    name: str
+    state: State
+
+
+class Peers(Result, frozen=True):
+    sessions: list[Peer]
+
+
+class Reading(Result, frozen=True):
+    summary: str = ""
+    running: bool = False
+    waiting: str | None = None
+
+
+class Landed(Result, frozen=True):
+    id: str
+    landing: Landing
+
+
+class SessionStarted(Result, frozen=True):
+    key: str
+
+
+class Pairs(Result, frozen=True):
+    pairs: list[tuple[str, str]]
+
+
+class Record(Result, frozen=True):
+    event: str
+    sender: str
+    id: str | None = None
+    target: str | None = None
+    text: str | None = None
+    landing: Landing | None = None
+    refusal: str | None = None
+    count: int | None = None
+
+
+class Records(Result, frozen=True):
+    records: list[Record]
+
+
+class Register(Request[Result], frozen=True):
+    session: str
+    name: str
+    agent: str = "bot"
+    workspace: str = "main"
+    kind: Kind = "normal"
+    mid_turn_input: bool = True
+
+
+class Rename(Request[Result], frozen=True):
+    session: str
+    name: str
+
+
+class Delete(Request[Result], frozen=True):
+    session: str
+
+
+class Connect(Request[Result], frozen=True):
+    session: str
+    on: bool = True
+
+
+class BeginTurn(Request[Turn], frozen=True):
+    session: str
+    prompt: str | None = None
+
+
+class Wake(Request[Turn], frozen=True):
+    session: str
+
+
+class Step(Request[Arrivals], frozen=True):
+    session: str
+
+
+class Acknowledge(Request[Result], frozen=True):
+    session: str
+    ids: list[str]
+
+
+class Ask(Request[Result], frozen=True):
+    session: str
+
+
+class HumanInput(Request[Result], frozen=True):
+    session: str
+
+
+class Settle(Request[Result], frozen=True):
+    session: str
+    answer: str = ""
+
+
+class ListSessions(Request[Peers], frozen=True):
+    session: str
+    all_workspaces: bool = False
+
+
+class ReadSession(Request[Reading], frozen=True):
+    session: str
+    target: str
+    wait: bool = False
+
+
+class PollRead(Request[Reading], frozen=True):
+    session: str
+    waiting: str
+
+
+class SendMessage(Request[Landed], frozen=True):
+    session: str
+    target: str
+    text: str
+
+
+class StartSession(Request[SessionStarted], frozen=True):
+    session: str
+    task: str
+    agent: str = "bot"
+    model: str = "small"
+    reasoning: str = "low"
+    reports_taint: bool = True
+
+
+class Finish(Request[Result], frozen=True):
+    session: str
+    answer: str
+    failed: bool = False
+
+
+class CutOffPairs(Request[Pairs], frozen=True):
+    pass
+
+
+class ResetPair(Request[Result], frozen=True):
+    session: str
+    target: str
+
+
+class SessionMarkRead(Request[Result], frozen=True):
+    session: str
+    private: bool = False
+    untrusted: bool = False
+
+
+class SessionTaint(Request[Taint], frozen=True):
+    session: str
+
+
+class Ledger(Request[Records], frozen=True):
+    pass
+
+
+def _result_type(request: type) -> type[Result]:
+    generic = next(vars(base) for base in request.__mro__ if "__orig_bases__" in vars(base))
+    result: type[Result] = get_args(generic["__orig_bases__"][0])[0]
+    return result
+
+
+REQUESTS: dict[str, type[Request[Any]]] = {
+    _operation_name(name): value
+    for name, value in list(globals().items())
+    if isinstance(value, type) and Request in value.__mro__[1:] and not name.startswith("_")
+}
+RESULTS: dict[str, type[Result]] = {op: _result_type(kind) for op, kind in REQUESTS.items()}
