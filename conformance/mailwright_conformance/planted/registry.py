@@ -1,0 +1,79 @@
+"""The list of planted bugs. Every module of this package can add to it."""
+
+import difflib
+import importlib
+import pkgutil
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, TypeVar
+
+from mailwright_sim import Backend
+
+_Plant = TypeVar("_Plant", bound=Callable[[], None])
+
+
+@dataclass(frozen=True)
+class Bug:
+    """Either `plant` overrides a piece of the reference on `store`, or `argv` is a program."""
+
+    name: str
+    rule: str
+    summary: str
+    plant: Callable[[], None] | None = None
+    store: str = "files"
+    argv: tuple[str, ...] = ()
+
+
+_BUGS: dict[str, Bug] = {}
+
+
+def register(new: Bug) -> None:
+    assert new.name not in _BUGS, f"two bugs are called {new.name}"
+    _BUGS[new.name] = new
+
+
+def bug(name: str, rule: str, summary: str, *, store: str = "files") -> Callable[[_Plant], _Plant]:
+    """Register a function that is called in each agent process before the reference opens."""
+
+    def decorate(plant: _Plant) -> _Plant:
+        register(Bug(name, rule, summary, plant, store))
+        return plant
+
+    return decorate
+
+
+def override(owner: object, name: str, replacement: Callable[..., Any]) -> None:
+    """Replace a function or method. The replacement gets the real one as its first argument."""
+    real = getattr(owner, name)
+    setattr(owner, name, lambda *args, **kwargs: replacement(real, *args, **kwargs))
+
+
+def all_bugs() -> dict[str, Bug]:
+    for module in pkgutil.iter_modules([str(Path(__file__).parent)]):
+        importlib.import_module(f"{__package__}.{module.name}")
+    return _BUGS
+
+
+def planted_backend(name: str, options: dict[str, str]) -> Backend:
+    if name not in all_bugs():
+        close = difflib.get_close_matches(name, _BUGS, n=1)
+        hint = f"did you mean {close[0]}?" if close else "`mailwright planted --list` has them"
+        raise ValueError(f"no planted bug is called {name!r}: {hint}")
+    if argv := _BUGS[name].argv:
+        return Backend(argv, options)
+    return Backend.python(f"{__name__}:factories.{name.replace('-', '_')}", options)
+
+
+class _Factories:
+    """`factories.some_bug` makes the reference with `some-bug` planted in it."""
+
+    def __getattr__(self, name: str) -> Callable[[], object]:
+        found = all_bugs()[name.replace("_", "-")]
+        assert found.plant
+        found.plant()
+        factory: Callable[[], object] = pkgutil.resolve_name(f"mailwright.backend:{found.store}")
+        return factory
+
+
+factories = _Factories()

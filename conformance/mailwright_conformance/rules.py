@@ -1,0 +1,69 @@
+"""The rule ids, by profile. docs/rules.md says what each demands."""
+
+from collections.abc import Iterable
+from fnmatch import fnmatchcase
+
+from mailwright_sim import BackendError
+from mailwright_sim.protocol import Profile
+
+_GROUPS = {
+    "mailbox": {
+        "address": "name identity",
+        "delivery": "waits once stopping inbound label",
+        "cap": "pending body keep",
+        "dedup": "pending",
+        "dismiss": "unread",
+        "roster": "live",
+        "switch": "off planning",
+        "taint": "stamp merge unknown wrap interlock",
+    },
+    "sessions": {
+        "reach": "switch list terminal mention dormant",
+        "read": "summary wait",
+        "land": "idle running held envelope",
+        "expiry": "held",
+        "cap": "message",
+        "rate": "bucket",
+        "dedup": "window",
+        "hops": "limit human",
+        "breaker": "trips resets",
+        "start": "session",
+        "ledger": "record retention",
+    },
+    "hardened": {
+        "order": "fifo",
+        "crash": "send handover unblocked",
+        "fault": "honest",
+        "store": "poison",
+        "text": "exact framing",
+        "clock": "steps",
+        "taint": "partial sessions",
+        "hops": "start",
+        "roster": "exact",
+        "wake": "never-missed",
+    },
+}
+
+PROFILES: dict[str, list[str]] = {
+    profile: [f"{group}.{name}" for group, names in groups.items() for name in names.split()]
+    for profile, groups in _GROUPS.items()
+}
+RULES: list[str] = [rule for rules in PROFILES.values() for rule in rules]
+
+
+def matching(patterns: Iterable[str]) -> set[str]:
+    """The rules that these profile names, ids and globs stand for. Each has to match one."""
+    found: set[str] = set()
+    for pattern in patterns:
+        rules = PROFILES.get(pattern) or [rule for rule in RULES if fnmatchcase(rule, pattern)]
+        if not rules:
+            raise ValueError(f"{pattern!r} is no profile and matches no rule")
+        found.update(rules)
+    return found
+
+
+def claimed_by(profile: Profile) -> set[str]:
+    try:
+        return matching(profile.claims)
+    except ValueError as error:
+        raise BackendError(f"the handshake's `claims` is wrong: {error}") from None

@@ -1,0 +1,29 @@
+"""How to start a backend's processes."""
+
+import shlex
+import sys
+from dataclasses import dataclass, field
+
+
+@dataclass(frozen=True)
+class Backend:
+    """`options` reach the backend through the protocol, and so stay out of process listings."""
+
+    argv: tuple[str, ...]
+    options: dict[str, str] = field(default_factory=dict)
+
+    @classmethod
+    def command(cls, line: str, options: dict[str, str] | None = None) -> "Backend":
+        """A program that speaks the protocol. The line is split as a shell would, but run by none."""
+        argv = tuple(shlex.split(line))
+        if not argv:
+            raise ValueError("the command is empty")
+        return cls(argv, options or {})
+
+    @classmethod
+    def python(cls, target: str, options: dict[str, str] | None = None) -> "Backend":
+        """A Python backend, given as `module:factory`."""
+        module, _, factory = target.partition(":")
+        if not (module and factory):
+            raise ValueError(f"expected module:factory, got {target!r}")
+        return cls((sys.executable, "-P", "-m", "mailwright_sim.host", target), options or {})

@@ -1,0 +1,114 @@
+"""Serves a Python backend over the protocol: `python -m mailwright_sim.host module:factory`."""
+
+import inspect
+import json
+import os
+import pkgutil
+import sys
+import traceback
+from collections.abc import Callable
+from datetime import UTC, datetime, timedelta
+from pathlib import Path
+from typing import Any
+
+import freezegun
+import msgspec
+
+from mailwright_sim.protocol import REQUESTS, VERSION
+
+_EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
+_PROFILE_ATTRIBUTES = ("name", "claims", "limits", "clock", "handover", "lease_ms")
+
+
+class Host:
+    """Turns requests into calls of a backend's methods, with the clock frozen at `now`."""
+
+    def __init__(self, backend: object) -> None:
+        self._backend = backend
+        self._methods = {
+            op: _bind(op, getattr(backend, op))
+            for op in REQUESTS
+            if op != "hello" and callable(getattr(backend, op, None))
+        }
+        # By default freezegun gives real time to modules named queue..., threading... and gi...
+        freezegun.configure(default_ignore_list=[])
+        self._freezer = freezegun.freeze_time(_EPOCH, real_asyncio=True)
+        self._clock = self._freezer.start()
+
+    def answer(self, request: dict[str, Any]) -> dict[str, Any]:
+        try:
+            result = self._perform(request)
+            outcome = {"ok": {} if result is None else msgspec.to_builtins(result)}
+        except Exception as error:
+            if refusal := getattr(error, "refusal", None):
+                outcome = {"refused": refusal, "detail": str(error)}
+            else:
+                traceback.print_exc()
+                outcome = {"error": f"{type(error).__name__}: {error}"}
+        return {"seq": request["seq"], **outcome}
+
+    def _perform(self, request: dict[str, Any]) -> object:
+        if request["op"] == "hello":
+            return self._profile()
+        method = self._methods[request["op"]]
+        if request["op"] != "wait_mail":
+            self._clock.move_to(_EPOCH + timedelta(milliseconds=request["now"]))
+            return method(request)
+        self._freezer.stop()
+        try:
+            return method(request)
+        finally:
+            self._clock = self._freezer.start()
+
+    def _profile(self) -> dict[str, Any]:
+        declared = {
+            name: value
+            for name in _PROFILE_ATTRIBUTES
+            if (value := getattr(self._backend, name, None)) is not None and not callable(value)
+        }
+        defaults = {"name": type(self._backend).__name__, "clock": True}
+        return {**defaults, **declared, "protocol": VERSION, "operations": list(self._methods)}
+
+
+def _bind(op: str, method: Callable[..., object]) -> Callable[[dict[str, Any]], object]:
+    """Arrange for a method to get just the fields that it names."""
+    offered = [*REQUESTS[op].__struct_fields__, "now"]
+    wanted = []
+    for parameter in inspect.signature(method).parameters.values():
+        if parameter.kind is parameter.VAR_KEYWORD:
+            wanted = offered
+        elif parameter.name in offered:
+            wanted.append(parameter.name)
+        elif parameter.default is parameter.empty:
+            raise TypeError(
+                f"{op}() takes `{parameter.name}`, but that request has only: {', '.join(offered)}"
+            )
+    return lambda request: method(**{name: request[name] for name in wanted})
+
+
+def _load(target: str) -> object:
+    sys.path.append(str(Path.cwd()))
+    sys.dont_write_bytecode = True
+    return pkgutil.resolve_name(target)()
+
+
+def serve(target: str) -> None:
+    requests, replies = os.fdopen(os.dup(0), "rb"), os.fdopen(os.dup(1), "wb")
+    os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
+    os.dup2(2, 1)
+    sys.stdout = sys.stderr
+    try:
+        host = Host(_load(target))
+    except Exception as error:
+        place = traceback.extract_tb(error.__traceback__)[-1]
+        sys.exit(
+            f"cannot load {target}: {type(error).__name__}: {error} "
+            f"({Path(place.filename).name}, line {place.lineno})"
+        )
+    for line in requests:
+        replies.write(json.dumps(host.answer(json.loads(line))).encode() + b"\n")
+        replies.flush()
+
+
+if __name__ == "__main__":
+    serve(sys.argv[1])

@@ -1,0 +1,73 @@
+"""A backend's processes, kept between runs because starting one costs more than most runs do."""
+
+import contextlib
+import select
+import time
+from functools import cached_property
+from typing import Self
+
+from mailwright_sim.agent import Agent, TrafficLog
+from mailwright_sim.backend import Backend
+from mailwright_sim.protocol import VERSION, Hello, Profile
+from mailwright_sim.warden import Warden
+
+START_MS = 1_805_112_000_000
+"""Where the clock starts: noon UTC on 15 March 2027."""
+
+_EXIT_GRACE_SECONDS = 1
+
+
+class Pool:
+    """Use it as a context manager: on leaving, its processes and files are gone."""
+
+    def __init__(
+        self, backend: Backend, *, timeout_seconds: float = 10, log: TrafficLog | None = None
+    ) -> None:
+        self.backend = backend
+        self.timeout_seconds = timeout_seconds
+        self.log = log
+        self.warden = Warden()
+        self._idle: list[Agent] = []
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    @cached_property
+    def profile(self) -> Profile:
+        agent, profile = self._start()
+        self._idle.append(agent)
+        return profile
+
+    def take(self) -> Agent:
+        """A process that has shaken hands and has no store open."""
+        return self._idle.pop() if self._idle else self._start()[0]
+
+    def give_back(self, agent: Agent) -> None:
+        if agent.alive and agent.pending is None:
+            self._idle.append(agent)
+        else:
+            agent.kill()
+
+    def close(self) -> None:
+        with contextlib.closing(self.warden):
+            for agent in self._idle:
+                agent.hang_up()
+            deadline = time.monotonic() + _EXIT_GRACE_SECONDS
+            while self._idle:
+                agent = self._idle.pop()
+                select.select([agent], [], [], max(0, deadline - time.monotonic()))
+                agent.kill()
+
+    def _start(self) -> tuple[Agent, Profile]:
+        agent = Agent(self.backend, self.warden, self.timeout_seconds, self.log)
+        reply = agent.call(Hello(VERSION, self.backend.options), START_MS)
+        if reply.ok is None:
+            agent.fail(f"the handshake failed: {reply.error or reply.refused}")
+        if reply.ok.protocol != VERSION:
+            agent.fail(f"the backend speaks protocol {reply.ok.protocol}, and we speak {VERSION}")
+        if reply.ok.handover == "lease" and not reply.ok.lease_ms:
+            agent.fail('the handshake has `handover` "lease" and no `lease_ms`')
+        return agent, reply.ok

@@ -1,0 +1,72 @@
+"""Events as short lines for people. Text that came from a backend cannot drive the terminal."""
+
+from typing import Any
+
+import msgspec
+
+from mailwright_sim.history import Call, Death, Drained, Event, Fault
+from mailwright_sim.pool import START_MS
+from mailwright_sim.protocol import Request
+
+_TEXT_CHARACTERS = 40
+_LIST_ITEMS = 3
+_BULKY_FIELDS = {"origin", "text"}
+
+
+def printable(text: str) -> str:
+    """The text with every control character but the line feed spelt out."""
+    return "".join(c if c.isprintable() or c == "\n" else ascii(c)[1:-1] for c in text)
+
+
+def brief(value: object) -> str:
+    """A value on one line, with long texts and lists cut short."""
+    match value:
+        case str() if len(value) > _TEXT_CHARACTERS:
+            size = len(value.encode(errors="surrogatepass"))
+            return f"{value[: _TEXT_CHARACTERS // 2]!r}… ({size:,} bytes)"
+        case list() | tuple():
+            more = [f"… {len(value)} in all"] if len(value) > _LIST_ITEMS else []
+            return f"[{', '.join([*map(brief, value[:_LIST_ITEMS]), *more])}]"
+        case msgspec.Struct():
+            return f"{{{_fields(value)}}}"
+        case _:
+            return repr(value)
+
+
+def tell_request(request: Request[Any]) -> str:
+    return f"{request.op} {_fields(request)}".rstrip()
+
+
+def tell_outcome(call: Call[Any]) -> str:
+    if call.result is not None:
+        return f"ok {_fields(call.result)}".rstrip()
+    if call.refusal:
+        return f"refused: {call.refusal}"
+    return "no reply" if call.error is None else f"error: {call.error[:200]!r}"
+
+
+def tell_time(now_ms: int) -> str:
+    return f"{(now_ms - START_MS) / 1000:+.3f}s"
+
+
+def tell(event: Event) -> str:
+    """What happened, without when."""
+    match event:
+        case Call():
+            return f"{event.agent}: {tell_request(event.request)} → {tell_outcome(event)}"
+        case Death():
+            return f"{event.agent}: killed"
+        case Fault():
+            return f"{event.agent}: a system call fails with {event.errno}"
+        case Drained():
+            return "all mail has been asked for"
+
+
+def _fields(struct: msgspec.Struct) -> str:
+    hidden = _BULKY_FIELDS if "body" in struct.__struct_fields__ else ()
+    return " ".join(
+        f"{field.name}={brief(value)}"
+        for field in msgspec.structs.fields(struct)
+        if (value := getattr(struct, field.name)) not in (field.default, [])
+        and field.name not in hidden
+    )
