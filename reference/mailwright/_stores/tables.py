@@ -1,0 +1,60 @@
+"""What a store offers to sessions: keyed records and a ledger, changed together or not at all.
+
+Table names and keys are 1 to 80 of `a-z 0-9 - _ @`. A month is `YYYY-MM`. Values and ledger lines
+are single lines of JSON with no raw NUL or lone surrogate. A store keeps them as text and gives
+back the very same text, so that the ledger prints alike from every store.
+"""
+
+from contextlib import AbstractContextManager
+from dataclasses import dataclass, field
+from typing import Protocol
+
+ENROLLED = "enrolled"
+"""The table whose keys are the connected sessions. The file store shows it as `enrolled.json`."""
+
+
+@dataclass
+class Changes:
+    """All that one transaction does."""
+
+    records: dict[tuple[str, str], str | None] = field(default_factory=dict)
+    """The new value for each table and key. None deletes the record, if there is one."""
+    lines: list[tuple[str, str]] = field(default_factory=list)
+    """Each month and line to append to the ledger, in order, without a line end."""
+    dropped_months: list[str] = field(default_factory=list)
+    """Months to remove from the ledger. None of them is in `lines`."""
+    wakes: list[str] = field(default_factory=list)
+    """Channels whose watchers must hear of this commit, even if its process dies right after."""
+
+    def __bool__(self) -> bool:
+        return bool(self.records or self.lines or self.dropped_months or self.wakes)
+
+
+class Tables(Protocol):
+    """The tables as one transaction sees them. Nothing is read after `commit`."""
+
+    def get(self, table: str, key: str) -> str | None: ...
+
+    def scan(self, table: str) -> dict[str, str]:
+        """Every record of a table, by key, in any order."""
+
+    def months(self) -> list[str]:
+        """The months that the ledger has, in any order."""
+
+    def ledger(self, month: str, after: int) -> tuple[list[str], int]:
+        """The next lines past a position, in the order appended, and the position past them.
+
+        The start is 0. The store chooses how many to give, and gives none only at the end.
+        """
+
+    def commit(self, changes: Changes) -> None:
+        """Make all of the changes, durably, or none of them. Called at most once."""
+
+
+class TableStore(Protocol):
+    def transaction(self) -> AbstractContextManager[Tables]:
+        """Wait until no other transaction is open, in any thread or process, and begin one.
+
+        Leaving it without a commit changes nothing. Transactions do not nest, but the store's
+        `now` and `is_present` are called inside them.
+        """
