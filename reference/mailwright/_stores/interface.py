@@ -1,10 +1,11 @@
 """What every store offers. A store knows no rule, and reports its failures as `StoreError`."""
 
 from datetime import datetime
-from typing import Protocol
+from typing import TYPE_CHECKING, Protocol
 
-from mailwright._stores.mail import MailStore
-from mailwright._stores.tables import TableStore
+if TYPE_CHECKING:
+    from mailwright._stores.mail import MailStore
+    from mailwright._stores.tables import TableStore
 
 
 class Presence(Protocol):
@@ -13,11 +14,16 @@ class Presence(Protocol):
     @property
     def token(self) -> str: ...
 
-    def close(self) -> None: ...
+    @property
+    def ended(self) -> bool:
+        """True once it is closed or its connection is lost, and in a forked child."""
+
+    def close(self) -> None:
+        """Never fails, may be repeated, and in a forked child leaves the parent's alone."""
 
 
 class Watch(Protocol):
-    """Hears of each change to a channel from the moment it is made: watch, then check, then wait."""
+    """Hears of each change to a channel, and maybe of more. Watch, then check, then wait."""
 
     def fileno(self) -> int:
         """A descriptor that becomes readable on a change, for `select` or an event loop."""
@@ -32,10 +38,10 @@ class Store(Protocol):
     """Safe across threads. After a fork the child shares no lock, presence or connection."""
 
     @property
-    def mail(self) -> MailStore: ...
+    def mail(self) -> "MailStore": ...
 
     @property
-    def tables(self) -> TableStore: ...
+    def tables(self) -> "TableStore": ...
 
     def now(self) -> datetime:
         """The time that all users of this store agree on, in UTC. The default clock."""

@@ -1,0 +1,3 @@
+from mailwright._cli import main
+
+main()

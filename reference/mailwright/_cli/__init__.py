@@ -1,0 +1,70 @@
+"""The `mailwright` command. A subcommand's module is imported only when it is used."""
+
+import importlib
+import sys
+from typing import TYPE_CHECKING, NoReturn
+
+import click
+
+from mailwright._cli import console
+from mailwright._errors import MailwrightError
+from mailwright._stores import check_platform
+
+if TYPE_CHECKING:
+    from importlib.metadata import EntryPoints
+
+_BUILT_IN = ("features", "hook", "mcp", "msg", "run", "session", "setup", "status")
+
+
+def _plugins() -> "EntryPoints":
+    from importlib.metadata import entry_points
+
+    return entry_points(group="mailwright.commands")
+
+
+class _LazyGroup(click.Group):
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return sorted({*_BUILT_IN, *_plugins().names})
+
+    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command:
+        command: click.Command
+        if cmd_name in _BUILT_IN:
+            command = getattr(importlib.import_module(f"{__name__}.{cmd_name}"), cmd_name)
+        elif cmd_name in (plugins := _plugins()).names:
+            command = plugins[cmd_name].load()
+        else:
+            ctx.fail(f"No such command {cmd_name!r}: use {', '.join(self.list_commands(ctx))}.")
+        return command
+
+
+@click.group(cls=_LazyGroup, context_settings={"help_option_names": ["-h", "--help"]})
+@click.version_option(package_name="mailwright")
+def cli() -> None:
+    """A mailbox for AI agents, and the tools to check any other."""
+
+
+def main() -> NoReturn:
+    """Run the command line. Every error ends as one line on stderr."""
+    try:
+        check_platform()
+        console.prepare_streams()
+        status = cli.main(prog_name="mailwright", standalone_mode=False)
+    except click.exceptions.NoArgsIsHelpError as error:
+        error.show()
+        status = error.exit_code
+    except click.UsageError as error:
+        hint = f" See `{error.ctx.command_path} --help`." if error.ctx else ""
+        _fail(" ".join(error.format_message().split()) + hint, error.exit_code)
+    except click.ClickException as error:
+        error.show()
+        status = error.exit_code
+    except MailwrightError as error:
+        _fail(str(error), 1)
+    except click.Abort:
+        _fail("interrupted", 130)
+    sys.exit(status if isinstance(status, int) else 0)
+
+
+def _fail(reason: str, status: int) -> NoReturn:
+    console.note(f"Error: {reason}")
+    sys.exit(status)

@@ -1,0 +1,246 @@
+"""The global config. Nothing here takes a setting from a project's own file."""
+
+import os
+import re
+import tomllib
+from collections.abc import Callable, Collection, Iterator
+from pathlib import Path
+from typing import Any, Literal, get_args
+
+from msgspec import Struct
+
+from mailwright._errors import ConfigError
+
+Inbound = Literal["accept", "hold", "refuse"]
+
+NAME_PATTERN = "[a-z0-9_-]{1,64}"
+NAME_ADVICE = "1 to 64 of a-z, 0-9, - and _"
+LARGEST_BODY_BYTES = 4 * 2**20
+DIR_VARIABLES = ("MAILWRIGHT_MESSAGES_DIR", "MECHA_MESSAGES_DIR")
+_POSTGRES_SCHEMES = ("postgresql://", "postgres://")
+
+
+class Settings(Struct, frozen=True, kw_only=True):
+    """What governs the mailbox. `inbound_for` has the policies of single producers."""
+
+    enabled: bool = False
+    inbound: Inbound | None = None
+    inbound_for: dict[str, Inbound] = {}
+    pending_cap: int = 50
+    max_body_bytes: int = 65_536
+    keep: int = 100
+
+
+class Allowed(Struct, frozen=True):
+    """The values that a key takes. A `secret` one is not repeated in errors."""
+
+    description: str
+    test: Callable[[Any], object]
+    secret: bool = False
+
+
+def one_of(*choices: str) -> Allowed:
+    return Allowed(" or ".join(f'"{choice}"' for choice in choices), choices.__contains__)
+
+
+def whole_number(least: int, most: int) -> Allowed:
+    return Allowed(
+        f"a whole number from {least} to {most}",
+        lambda value: type(value) is int and least <= value <= most,
+    )
+
+
+def _is_text(value: object) -> bool:
+    return isinstance(value, str) and bool(value.strip()) and "\0" not in value
+
+
+BOOLEAN = Allowed("true or false", lambda value: isinstance(value, bool))
+TEXT = Allowed("text in quotes", _is_text)
+TEXTS = Allowed(
+    "a list of texts in quotes",
+    lambda value: isinstance(value, list) and value and all(map(_is_text, value)),
+)
+TABLE = Allowed("a table", lambda value: isinstance(value, dict))
+_INBOUND = one_of(*get_args(Inbound))
+_MESSAGES = {
+    "enabled": BOOLEAN,
+    "inbound": _INBOUND,
+    "pending_cap": whole_number(1, 1_000_000),
+    "max_body_bytes": whole_number(1, LARGEST_BODY_BYTES),
+    "keep": whole_number(0, 1_000_000),
+    "dir": Allowed("a path in quotes", _is_text),
+    "store": Allowed(
+        '"files", "sqlite" or a "postgresql://" URL',
+        lambda value: value in ("files", "sqlite") or str(value).startswith(_POSTGRES_SCHEMES),
+        secret=True,
+    ),
+    "producers": TABLE,
+}
+
+
+class Table(Struct, frozen=True):
+    """One table of a config file. Its errors name the file, the key and what is allowed."""
+
+    file: Path
+    name: str
+    values: dict[str, Any]
+
+    def checked(self, keys: dict[str, Allowed], required: Collection[str] = ()) -> dict[str, Any]:
+        for key, value in self.values.items():
+            if key not in keys:
+                raise self.error(key, f"is not a setting{_guess(key, keys)}; use {', '.join(keys)}")
+            if not keys[key].test(value):
+                found = "" if keys[key].secret else f", not {value!r:.60}"
+                raise self.error(key, f"must be {keys[key].description}{found}")
+        for key in required:
+            if key not in self.values:
+                raise self.error(key, f"is missing; it must be {keys[key].description}")
+        return dict(self.values)
+
+    def child(self, key: str) -> "Table":
+        values = self.values.get(key, {})
+        if not isinstance(values, dict):
+            raise self.error(key, f"must be a table, headed [{self._dotted(key)}]")
+        return Table(self.file, self._dotted(key), values)
+
+    def children(self) -> dict[str, "Table"]:
+        return {key: self.child(key) for key in self.values}
+
+    def error(self, key: str, problem: str) -> ConfigError:
+        return ConfigError(f"{self.file}: {self._dotted(key)} {problem}")
+
+    def _dotted(self, key: str) -> str:
+        return f"{self.name}.{key}" if self.name else key
+
+
+def _guess(key: str, keys: Collection[str]) -> str:
+    import difflib
+
+    return "".join(f" (did you mean {near}?)" for near in difflib.get_close_matches(key, keys, 1))
+
+
+class Config(Struct, frozen=True, kw_only=True):
+    """`store` is `files`, `sqlite` or a URL. The first two live in `directory`."""
+
+    path: Path
+    settings: Settings
+    store: str
+    directory: Path
+    directory_source: str
+    document: Table
+
+
+def config_path() -> Path:
+    return (
+        _expanded(os.environ.get("MAILWRIGHT_HOME") or "~/.mailwright").absolute() / "config.toml"
+    )
+
+
+def load_config() -> Config:
+    path = config_path()
+    return parse_config(path, read_config(path))
+
+
+def read_config(path: Path) -> bytes:
+    try:
+        with open(path, "rb", buffering=0) as file:  # noqa: PTH123 - read at every poll
+            return file.readall()
+    except FileNotFoundError:
+        return b""
+    except OSError as error:
+        raise ConfigError(f"cannot read {path}: {error.strerror}") from error
+
+
+def parse_config(path: Path, content: bytes) -> Config:
+    document = _parse_toml(path, content)
+    for key in document.values.keys() & _MESSAGES.keys():
+        raise document.error(key, "belongs under a [messages] line")
+    document.checked({"messages": TABLE, "agents": TABLE})
+    messages = document.child("messages")
+    values = messages.checked(_MESSAGES)
+    values.pop("producers", None)
+    store = values.pop("store", "files")
+    directory, directory_source = _directory(path, values.pop("dir", None))
+    return Config(
+        path=path,
+        settings=Settings(**values, inbound_for=_inbound_for(messages.child("producers"))),
+        store=store,
+        directory=directory,
+        directory_source=directory_source,
+        document=document,
+    )
+
+
+def _parse_toml(path: Path, content: bytes) -> Table:
+    try:
+        return Table(path, "", tomllib.loads(content.decode("utf-8-sig")))
+    except UnicodeDecodeError:
+        raise ConfigError(f"{path} is not UTF-8 text: save it as UTF-8") from None
+    except (ValueError, RecursionError) as error:
+        raise ConfigError(f"{path} is not valid TOML: {error}") from None
+
+
+def _inbound_for(producers: Table) -> dict[str, Inbound]:
+    policies = {}
+    for name, table in producers.children().items():
+        if not re.fullmatch(NAME_PATTERN, name):
+            raise producers.error(name, f"is not a producer's name: use {NAME_ADVICE}")
+        if inbound := table.checked({"inbound": _INBOUND}).get("inbound"):
+            policies[name] = inbound
+    return policies
+
+
+def _directory(path: Path, setting: str | None) -> tuple[Path, str]:
+    for variable in DIR_VARIABLES:
+        if value := os.environ.get(variable):
+            return _expanded(value).absolute(), f"${variable}"
+    if setting:
+        return path.parent / _expanded(setting), f"messages.dir in {path}"
+    return path.parent / "messages", "the default"
+
+
+def _expanded(path: str) -> Path:
+    try:
+        return Path(path).expanduser()
+    except RuntimeError:
+        raise ConfigError(f"cannot find the home directory that {path} refers to") from None
+
+
+class LiveSettings:
+    """Gives the settings as the file has them at each call, so that a long run sees the switch."""
+
+    def __init__(self, path: Path) -> None:
+        self._path = path
+        self._latest = (b"", Settings())
+
+    def __call__(self) -> Settings:
+        content = read_config(self._path)
+        known, settings = self._latest
+        if content != known:
+            settings = parse_config(self._path, content).settings
+            self._latest = (content, settings)
+        return settings
+
+
+def project_warnings() -> Iterator[str]:
+    """One line for each `mailwright.toml`, here or above, that holds settings which are ignored."""
+    try:
+        here = Path.cwd()
+    except OSError:
+        return
+    for path in (folder / "mailwright.toml" for folder in (here, *here.parents)):
+        if not os.path.isfile(path):  # noqa: PTH113 - Path.is_file raises on a closed folder
+            continue
+        try:
+            tables = _parse_toml(path, read_config(path)).values
+        except ConfigError as error:
+            yield f"ignoring a project file: {error}"
+            continue
+        for name in ("messages", "agents"):
+            if name in tables:
+                yield f"ignoring [{name}] in {path}: it is read only from {config_path()}"
+
+
+def without_password(store: str) -> str:
+    """A `store` setting as it may be shown. A URL loses its password and its parameters."""
+    return re.sub(r"(://[^:/@]*):.*@", r"\1@", store, flags=re.DOTALL).partition("?")[0]

@@ -1,0 +1,61 @@
+"""The default store: plain files, in the layout that docs/file-store.md describes."""
+
+from datetime import UTC, datetime
+from functools import cached_property
+from pathlib import Path
+from random import Random
+from typing import TYPE_CHECKING
+
+from mailwright._stores.files import disk
+from mailwright._stores.files.presence import Presences
+from mailwright._stores.files.root import Root
+from mailwright._stores.interface import Presence, Watch
+
+if TYPE_CHECKING:
+    from mailwright._stores.tables import TableStore
+
+SESSIONS_BELL = ".bell"
+
+
+class FileStore:
+    """Making one touches nothing on disk."""
+
+    def __init__(self, directory: Path, random: Random | None = None) -> None:
+        self._root = Root(directory.absolute())
+        self._presences = Presences(self._root.path / ".presence", random)
+
+    @cached_property
+    def tables(self) -> "TableStore":
+        from mailwright._stores.files.tables import FileTables
+
+        self._prepare()
+        return FileTables(self._root.path)
+
+    def now(self) -> datetime:
+        return datetime.now(UTC)
+
+    def presence(self) -> Presence:
+        self._prepare()
+        return self._presences.create()
+
+    def is_present(self, token: str) -> bool:
+        return self._presences.is_present(token)
+
+    def watch(self, channel: str) -> Watch:
+        from mailwright._stores.files.watch import FolderWatch
+
+        folder = self._root.path / (SESSIONS_BELL if channel.startswith(".") else channel)
+        self._prepare()
+        with disk.store_errors("wait for mail"):
+            disk.make_folder(folder)
+            return FolderWatch(folder)
+
+    def close(self) -> None:
+        """There is no connection to close. Each presence and watch is closed by its owner."""
+
+    def _prepare(self) -> None:
+        with disk.store_errors("open the store"):
+            self._root.prepare()
+
+
+connect = FileStore

@@ -1,0 +1,54 @@
+"""The store's top folder, and the record of its format."""
+
+import os
+import stat
+from pathlib import Path
+
+from mailwright._errors import StoreError
+from mailwright._stores.files import disk
+
+FORMAT = 1
+
+
+class Root:
+    """Call `check` before a read and `prepare` before a write. Only the first costs anything."""
+
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        self._checked = False
+        self._prepared = False
+
+    def check(self) -> None:
+        if self._checked:
+            return
+        record = self.path / ".format"
+        try:
+            version = record.read_bytes().strip()
+        except FileNotFoundError:
+            version = b""
+        if version and not version.isdigit():
+            raise StoreError(f"{record} should hold the number of the store's format")
+        if version and int(version) > FORMAT:
+            raise StoreError(
+                f"the store in {self.path} has format {int(version)}, "
+                f"and this release reads up to {FORMAT}: upgrade mailwright"
+            )
+        self._prepared = bool(version)
+        self._checked = True
+
+    def prepare(self) -> None:
+        self.check()
+        if self._prepared:
+            return
+        disk.make_folder(self.path)
+        # A folder that holds other things, or is shared like /tmp, is not ours to close.
+        if not disk.list_folder(self.path) and not self.path.stat().st_mode & stat.S_ISVTX:
+            self.path.chmod(0o700)
+        # Every first opener writes the same bytes, and an empty record counts as none.
+        record = disk.open_private(self.path / ".format", os.O_WRONLY)
+        try:
+            disk.write_all(record, b"%d\n" % FORMAT)
+            disk.sync(record)
+        finally:
+            os.close(record)
+        self._prepared = True

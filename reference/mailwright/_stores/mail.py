@@ -1,0 +1,6 @@
+"""The part of a store that holds mailboxes."""
+
+from typing import Protocol
+
+
+class MailStore(Protocol): ...

@@ -1,0 +1,33 @@
+"""What a conversation has read, as two flags that only ever turn on."""
+
+from msgspec import Struct
+
+
+class Taint(Struct, frozen=True):
+    """Whether a conversation has read private data, and whether it has read untrusted content."""
+
+    private: bool = False
+    untrusted: bool = False
+
+    def __or__(self, other: "Taint") -> "Taint":
+        return Taint(self.private or other.private, self.untrusted or other.untrusted)
+
+    def __str__(self) -> str:
+        flags = [name for name in ("private", "untrusted") if getattr(self, name)]
+        return " and ".join(flags) or "clean"
+
+
+CLEAN = Taint()
+UNKNOWN = Taint(private=True, untrusted=True)
+
+
+def from_record(record: object) -> Taint:
+    """Read a stored taint. Anything but a dict with both flags as booleans is unknown."""
+    match record:
+        case {"private": bool(private), "untrusted": bool(untrusted)}:
+            return Taint(private, untrusted)
+    return UNKNOWN
+
+
+def to_record(taint: Taint) -> dict[str, bool]:
+    return {"private": taint.private, "untrusted": taint.untrusted}
