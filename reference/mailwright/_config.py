@@ -128,6 +128,7 @@ class Config(Struct, frozen=True, kw_only=True):
     directory: Path
     directory_source: str
     document: Table
+    content: bytes
 
 
 def config_path() -> Path:
@@ -168,6 +169,7 @@ def parse_config(path: Path, content: bytes) -> Config:
         directory=directory,
         directory_source=directory_source,
         document=document,
+        content=content,
     )
 
 
@@ -209,9 +211,9 @@ def _expanded(path: str) -> Path:
 class LiveSettings:
     """Gives the settings as the file has them at each call, so that a long run sees the switch."""
 
-    def __init__(self, path: Path) -> None:
-        self._path = path
-        self._latest = (b"", Settings())
+    def __init__(self, config: Config) -> None:
+        self._path = config.path
+        self._latest = (config.content, config.settings)
 
     def __call__(self) -> Settings:
         content = read_config(self._path)

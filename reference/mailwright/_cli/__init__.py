@@ -27,13 +27,13 @@ class _LazyGroup(click.Group):
         return sorted({*_BUILT_IN, *_plugins().names})
 
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command:
-        command: click.Command
         if cmd_name in _BUILT_IN:
             command = getattr(importlib.import_module(f"{__name__}.{cmd_name}"), cmd_name)
         elif cmd_name in (plugins := _plugins()).names:
             command = plugins[cmd_name].load()
         else:
             ctx.fail(f"No such command {cmd_name!r}: use {', '.join(self.list_commands(ctx))}.")
+        assert isinstance(command, click.Command)
         return command
 
 

@@ -53,4 +53,5 @@ class Store(Protocol):
     def watch(self, channel: str) -> Watch:
         """A channel is a recipient's name, or `.` and a session's key."""
 
-    def close(self) -> None: ...
+    def close(self) -> None:
+        """Each presence and watch is closed by its owner, before this."""

@@ -7,12 +7,13 @@ from random import Random
 from typing import TYPE_CHECKING
 
 from mailwright._stores.files import disk
+from mailwright._stores.files.mail import FileMail
 from mailwright._stores.files.presence import Presences
 from mailwright._stores.files.root import Root
 from mailwright._stores.interface import Presence, Watch
 
 if TYPE_CHECKING:
-    from mailwright._stores.tables import TableStore
+    from mailwright._stores.files.tables import FileTables
 
 SESSIONS_BELL = ".bell"
 
@@ -23,9 +24,10 @@ class FileStore:
     def __init__(self, directory: Path, random: Random | None = None) -> None:
         self._root = Root(directory.absolute())
         self._presences = Presences(self._root.path / ".presence", random)
+        self.mail = FileMail(self._root, self._presences)
 
     @cached_property
-    def tables(self) -> "TableStore":
+    def tables(self) -> "FileTables":
         from mailwright._stores.files.tables import FileTables
 
         self._prepare()
@@ -51,7 +53,8 @@ class FileStore:
             return FolderWatch(folder)
 
     def close(self) -> None:
-        """There is no connection to close. Each presence and watch is closed by its owner."""
+        if "tables" in vars(self):
+            self.tables.close()
 
     def _prepare(self) -> None:
         with disk.store_errors("open the store"):

@@ -1,6 +1,7 @@
 """Owner-only files and folders that survive a kill or a power cut. These raise OSError."""
 
-# ruff: noqa: PTH - paths may be plain strings here, which keeps pathlib off the hot path
+# Paths may be plain strings here, which keeps pathlib off the hot path.
+# ruff: noqa: PTH101, PTH102, PTH105, PTH108, PTH120, PTH208
 
 import contextlib
 import fcntl
@@ -77,13 +78,12 @@ def write_all(descriptor: int, content: bytes) -> None:
         content = content[os.write(descriptor, content) :]
 
 
-def write_synced(path: AnyPath, content: bytes) -> os.stat_result:
+def write_synced(path: AnyPath, content: bytes) -> None:
     """Write a file that is about to be renamed into place. If that fails, it is removed."""
     descriptor = open_private(path, os.O_WRONLY | os.O_TRUNC)
     try:
         write_all(descriptor, content)
         sync(descriptor)
-        return os.fstat(descriptor)
     except OSError:
         discard(path)
         raise
@@ -91,10 +91,14 @@ def write_synced(path: AnyPath, content: bytes) -> os.stat_result:
         os.close(descriptor)
 
 
+def rename(source: AnyPath, target: AnyPath) -> None:
+    os.replace(source, target)
+
+
 def replace_file(path: AnyPath, content: bytes) -> None:
     """Replace a file whole and durably, by way of `PATH.tmp`. Hold a lock against other writers."""
     write_synced(f"{path}.tmp", content)
-    os.replace(f"{path}.tmp", path)
+    rename(f"{path}.tmp", path)
     sync_folder(os.path.dirname(path))
 
 

@@ -1,0 +1,22 @@
+"""The reference as a backend for the harness: `python:mailwright.backend:files`, and so on."""
+
+import pkgutil
+
+from mailwright.backend._mail import Backend
+
+
+def files() -> Backend:
+    return _make("_files:FilesBackend")
+
+
+def sqlite() -> Backend:
+    return _make("_sqlite:SqliteBackend")
+
+
+def postgres() -> Backend:
+    return _make("_postgres:PostgresBackend")
+
+
+def _make(name: str) -> Backend:
+    backend: Backend = pkgutil.resolve_name(f"{__name__}.{name}")()
+    return backend

@@ -1,0 +1,174 @@
+"""Translates the protocol's operations into calls of the library. It holds no rule."""
+
+import time
+from abc import ABC, abstractmethod
+from datetime import UTC, datetime, timedelta
+from pathlib import Path
+from random import Random
+from typing import Any
+
+from msgspec.structs import replace
+
+from mailwright import Claim, Delivery, Mailbox, Run, Settings, Taint
+from mailwright._config import Inbound
+from mailwright._stores.interface import Store
+from mailwright.backend._sessions import SessionOperations
+
+Result = dict[str, Any]
+
+_EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
+
+
+class Backend(SessionOperations, ABC):
+    """A subclass says how to open its kind of store, and how to damage a record in it."""
+
+    claims = ("mailbox", "sessions", "hardened")
+    handover = "at-death"
+
+    def __init__(self) -> None:
+        self.limits = dict.fromkeys(("pending_cap", "max_body_bytes", "keep"), "settable")
+        self._is_open = False
+
+    @abstractmethod
+    def connect(self, folder: Path, namespace: str, options: dict[str, str]) -> Store:
+        """Open the store, with `self.random` as the source of its tokens."""
+
+    @abstractmethod
+    def tamper(self, recipient: str, id: str, damage: str) -> None: ...
+
+    def clock(self) -> datetime:
+        """The request's `now`, at which the host has frozen the time."""
+        return _EPOCH + timedelta(milliseconds=round(time.time() * 1000))
+
+    def open(
+        self,
+        folder: str,
+        namespace: str,
+        options: dict[str, str],
+        limits: dict[str, Any],
+        seed: int,
+    ) -> None:
+        self.close()
+        self.random = Random(seed)
+        self.store = self.connect(Path(folder), namespace, options)
+        self._settings = Settings(**limits)
+        self._mailbox = Mailbox(
+            self.store, lambda: self._settings, clock=self.clock, random=self.random
+        )
+        self._runs: dict[str, Run] = {}
+        self._claims: dict[tuple[str, str], Claim] = {}
+        self.open_sessions()
+        self._is_open = True
+
+    def close(self) -> None:
+        if self._is_open:
+            self._is_open = False
+            self.close_sessions()
+            self._mailbox.close()
+
+    def switch(self, on: bool) -> None:
+        self._settings = replace(self._settings, enabled=on)
+
+    def send(
+        self, sender: str, to: str, body: str, reply_to: str | None, run: str | None
+    ) -> Result:
+        if run is None:
+            return {"id": self._mailbox.send(to, body, sender=sender, reply_to=reply_to).id}
+        return {"id": self._runs[run].send(to, body, reply_to).id}
+
+    def claim(self, recipient: str, run: str | None, stopping: bool) -> Result:
+        if run is None:
+            claim = self._mailbox.claim(recipient)
+        else:
+            claim = self._runs[run].claim(stopping=stopping)
+        self._claims.update({(each.message.to, each.message.id): claim for each in claim})
+        return {"messages": list(map(_delivery, claim)), "unreadable": len(claim.unreadable)}
+
+    def confirm(self, recipient: str, id: str) -> None:
+        self._claim_of(recipient, id).confirm(id)
+
+    def release(self, recipient: str, id: str) -> None:
+        self._claim_of(recipient, id).release(id)
+
+    def dismiss(self, recipient: str, id: str) -> None:
+        self._mailbox.dismiss(recipient, id)
+
+    def retry(self, recipient: str, id: str) -> None:
+        self._mailbox.retry(recipient, id)
+
+    def list_mail(self, recipient: str) -> Result:
+        found = self._mailbox.messages(recipient, resolved=True)
+        return {"messages": [{"id": m.id, "body": m.body, "status": m.status} for m in found]}
+
+    def wait_mail(self, recipient: str, timeout_ms: int) -> Result:
+        return {"mail": self._mailbox.wait(recipient, timeout_ms / 1000)}
+
+    def start_run(
+        self,
+        run: str,
+        producer: str,
+        scheduled: bool,
+        inbound: Inbound | None,
+        identity: bool,
+        messages: bool,
+        allowlist: list[str] | None,
+    ) -> Result:
+        # The suffix keeps a name that is used again from resuming the earlier conversation.
+        started = self._mailbox.run(
+            producer,
+            session=f"{run}.{self.random.randbytes(4).hex()}",
+            scheduled=scheduled,
+            inbound=inbound,
+            identity=identity,
+            messages=messages,
+            allowlist=allowlist,
+        )
+        try:
+            waiting = started.waiting() if started.holding else 0
+        except BaseException:
+            started.close()
+            raise
+        self._runs[run] = started
+        return {"tool": bool(started.tool), "waiting": waiting, "warnings": started.warnings}
+
+    def end_run(self, run: str) -> None:
+        self._runs.pop(run).close()
+
+    def plan(self, run: str, planning: bool) -> None:
+        self._runs[run].planning = planning
+
+    def mark_read(self, run: str, private: bool, untrusted: bool) -> None:
+        self._runs[run].mark_read(private=private, untrusted=untrusted)
+
+    def run_taint(self, run: str) -> Taint:
+        return self._runs[run].taint
+
+    def outward(self, run: str, model_chosen: bool) -> None:
+        self._runs[run].check_outward(model_chosen=model_chosen)
+
+    def roster(self) -> Result:
+        return {
+            "runs": [
+                {"run": run.session.rpartition(".")[0], "producer": run.producer}
+                for run in self._mailbox.roster()
+            ]
+        }
+
+    def _claim_of(self, recipient: str, id: str) -> Claim:
+        """For a message that was never claimed here, an empty claim lets the library refuse."""
+        return self._claims.get((recipient, id)) or self._mailbox.claim(recipient, limit=0)
+
+
+def _delivery(delivery: Delivery) -> Result:
+    message = delivery.message
+    return {
+        "id": message.id,
+        "sender": message.sender,
+        "body": message.body,
+        "reply_to": message.reply_to,
+        "taint": message.taint,
+        "redelivery": message.redelivery,
+        "origin": delivery.origin,
+        "text": delivery.text,
+        "wrapped": delivery.wrapped,
+    }
