@@ -12,9 +12,11 @@ def resolve(spec: str, options: dict[str, str] | None = None) -> Backend:
     kind, _, rest = spec.partition(":")
     match kind:
         case "files" | "sqlite" if not rest:
-            return Backend.python(f"mailwright.backend:{kind}", options)
+            return Backend.python(f"mailwright.backend:{kind}", options, fork_safe=True)
         case "postgresql" | "postgres":
-            return Backend.python("mailwright.backend:postgres", {**options, "url": spec})
+            return Backend.python(
+                "mailwright.backend:postgres", {**options, "url": spec}, fork_safe=True
+            )
         case "planted":
             return planted_backend(rest, options)
         case "python":

@@ -1,5 +1,7 @@
 """Events as short lines for people. Text that came from a backend cannot drive the terminal."""
 
+import itertools
+from collections.abc import Sequence
 from typing import Any
 
 import msgspec
@@ -10,6 +12,7 @@ from mailwright_sim.protocol import Request
 
 _TEXT_CHARACTERS = 40
 _LIST_ITEMS = 3
+_STORY_STEPS = 12
 _BULKY_FIELDS = {"origin", "text"}
 
 
@@ -70,3 +73,26 @@ def _fields(struct: msgspec.Struct) -> str:
         if (value := getattr(struct, field.name)) not in (field.default, [])
         and field.name not in hidden
     )
+
+
+def recount(events: Sequence[Event], steps: int = _STORY_STEPS) -> str:
+    """The last steps of a run, one a line. A long run of like steps is told by its ends."""
+    lines: list[str] = []
+    for _, like in itertools.groupby(events, key=_kind):
+        first, *rest = like
+        between = [f"{'':>10}  … {len(rest) - 1} more like these"] if len(rest) > 2 else []
+        told = [_timed(event) for event in [first, *(rest[-1:] if between else rest)]]
+        lines += [told[0], *between, *told[1:]]
+    earlier = [f"{'':>10}  … the last of {len(events)} steps:"] if len(lines) > steps else []
+    return "\n".join([*earlier, *lines[-steps:]])
+
+
+def _timed(event: Event) -> str:
+    return f"{tell_time(event.now_ms):>10}  {tell(event)}"
+
+
+def _kind(event: Event) -> object:
+    if not isinstance(event, Call):
+        return event.began
+    outcome = event.result if event.request.op == "claim" else event.result is None
+    return event.request.op, event.refusal, outcome

@@ -1,13 +1,13 @@
 """What the harness's commands have in common: options, exit statuses and how they give up."""
 
 import contextlib
-import re
 import textwrap
 from collections.abc import Iterable, Iterator
 
 import click
 
 from mailwright_conformance import backends
+from mailwright_conformance.masking import without_passwords
 from mailwright_sim import Backend, BackendError
 from mailwright_sim.story import printable
 
@@ -46,12 +46,6 @@ def choose_backend(spec: str, options: Iterable[str] = ()) -> Backend:
         return backends.resolve(spec, parse_options(options))
     except ValueError as error:
         raise CannotJudge(f"bad --backend: {error}") from None
-
-
-def without_passwords(text: str) -> str:
-    """Mask the password of any URL or `password=` setting, before the text is shown or saved."""
-    text = re.sub(r"(://[^/\s:@]*:)[^\s]*@", r"\1***@", text)
-    return re.sub(r"(?i)((?:password|secret|token)=)[^\s&'\"]+", r"\1***", text)
 
 
 def explain(error: BackendError) -> str:

@@ -1,0 +1,23 @@
+"""Every check of the suite: scripted ones, searches for races, and generated workloads."""
+
+import functools
+import importlib
+import pkgutil
+
+from mailwright_conformance.checks import mailbox, sessions
+from mailwright_conformance.checks.check import Check, Trial
+
+__all__ = ["Check", "Trial", "all_checks"]
+
+
+@functools.cache
+def all_checks() -> dict[str, Check]:
+    """By name, with the quick ones first."""
+    checks: list[Check] = []
+    for package in [mailbox, sessions]:
+        for module in pkgutil.iter_modules(package.__path__, f"{package.__name__}."):
+            importlib.import_module(module.name)
+        checks += sorted(package.stage.check.checks, key=lambda check: check.rules)
+    by_name = {check.name: check for check in checks}
+    assert len(by_name) == len(checks), "two checks have one name"
+    return by_name

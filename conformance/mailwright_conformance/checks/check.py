@@ -1,0 +1,95 @@
+"""A check, and the decorator that makes one of a function."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from typing import Any, Generic, Literal, TypeVar
+
+from mailwright_conformance.checks.stage import Inapplicable, Stage, Violation
+from mailwright_conformance.outcome import Effort, Failure, Outcome
+from mailwright_sim import Pool, World
+from mailwright_sim.protocol import LimitName
+from mailwright_sim.story import recount
+
+Side = Literal["mailbox", "sessions"]
+S = TypeVar("S", bound=Stage)
+Script = TypeVar("Script", bound=Callable[..., None])
+
+
+@dataclass(frozen=True)
+class Trial:
+    """What a check is run with. It may blame only `judged` rules. `spec` names the backend."""
+
+    pool: Pool
+    seed: int
+    effort: int
+    judged: frozenset[str]
+    spec: str
+
+
+@dataclass(frozen=True)
+class Check:
+    """No rule passes unless its `essential` checks apply to the backend.
+
+    What a `searching` check finds depends on the seed, and it may blame a rule outside `rules`.
+    """
+
+    name: str
+    rules: tuple[str, ...]
+    side: Side
+    run: Callable[[Trial], Outcome]
+    essential: bool = False
+    searching: bool = False
+
+
+class Scripts(Generic[S]):
+    """Collects the functions that it decorates as checks."""
+
+    def __init__(self, side: Side, stage: type[S]) -> None:
+        self.checks: list[Check] = []
+        self._side = side
+        self._stage = stage
+
+    def __call__(
+        self,
+        rule: str,
+        *,
+        each: Mapping[str, Any] | None = None,
+        limits: Mapping[LimitName, int] | None = None,
+        optional: bool = False,
+        switch_on: bool = True,
+    ) -> Callable[[Script], Script]:
+        """`each` makes one check for each value. `limits` are set where the backend lets us."""
+
+        def add(script: Callable[..., None], name: str, *arguments: object) -> None:
+            def run(trial: Trial) -> Outcome:
+                settable = trial.pool.profile.limits
+                chosen = {k: v for k, v in (limits or {}).items() if settable.get(k) == "settable"}
+                with World(
+                    trial.pool, limits=chosen, seed=trial.seed, switch_on=switch_on
+                ) as world:
+                    return _play(rule, world, lambda: script(self._stage(world), *arguments))
+
+            self.checks.append(Check(name, (rule,), self._side, run, essential=not optional))
+
+        def decorate(script: Script) -> Script:
+            name = script.__name__.replace("_", "-")
+            if each is None:
+                add(script, name)
+            for label, value in (each or {}).items():
+                add(script, f"{name}:{label}", value)
+            return script
+
+        return decorate
+
+
+def _play(rule: str, world: World, script: Callable[[], None]) -> Outcome:
+    failures = []
+    try:
+        script()
+    except Inapplicable as lack:
+        return Outcome("inapplicable", str(lack))
+    except Violation as violation:
+        story = recount(world.history.events)
+        failures.append(Failure(rule, violation.expected, violation.actual, story))
+    effort = Effort(requests=len(world.history.events))
+    return Outcome("fail" if failures else "pass", failures=failures, effort=effort)

@@ -1,0 +1,155 @@
+"""Mail between claim and confirm, and after a death between two requests."""
+
+from mailwright_conformance.checks.mailbox.stage import PERSON, RECEIVER, Mailbox, check
+from mailwright_conformance.checks.stage import Inapplicable
+from mailwright_conformance.limits import DAY_MS, FAILED_HANDOVERS
+from mailwright_sim.protocol import Confirm, Delivery, Release, Retry
+
+
+def _claim_after_death(m: Mailbox, dead: str, heir: str) -> list[Delivery]:
+    m.kill(dead)
+    m.outstay_lease()
+    return m.once_death_is_seen(lambda: m.claim(agent=heir), bool)
+
+
+def _expect_redelivery(m: Mailbox, messages: list[Delivery], id: str) -> None:
+    m.expect(
+        "offered again, as a redelivery", [(d.id, d.redelivery) for d in messages], [(id, True)]
+    )
+
+
+def _set_aside(m: Mailbox) -> str:
+    sent = m.send()
+    for attempt in range(FAILED_HANDOVERS):
+        agent = ["rival", RECEIVER][attempt % 2]
+        m.expect(f"offer {attempt + 1}", [got.id for got in m.claim(agent=agent)], [sent])
+        m.ok(agent, Release("chat", sent))
+    m.expect_mail([])
+    return sent
+
+
+@check("crash.send")
+def acknowledged_mail_survives_a_kill(m: Mailbox) -> None:
+    sent = m.send_many(m.within("pending_cap", 3), agent="doomed")
+    m.kill("doomed")
+    m.expect_mail(sent)
+
+
+@check("crash.unblocked")
+def others_go_on_after_a_kill(m: Mailbox) -> None:
+    m.send(agent="doomed")
+    m.drain(agent="doomed")
+    m.kill("doomed")
+    m.expect_mail([m.send()])
+
+
+@check("crash.handover")
+def dead_receivers_claim_is_offered_again(m: Mailbox) -> None:
+    m.need("confirm")
+    sent = m.send("important")
+    m.expect("redelivery, the first time", m.claim_one(agent="doomed").redelivery, False)
+    again = _claim_after_death(m, "doomed", RECEIVER)
+    _expect_redelivery(m, again, sent)
+    m.expect("body", again[0].body, "important")
+    m.confirm(sent)
+    m.expect_mail([], agent="rival")
+
+
+@check("crash.handover")
+def live_receiver_keeps_its_claim(m: Mailbox) -> None:
+    m.need("confirm")
+    sent = m.send()
+    if m.profile.clock:
+        m.stop_clock()
+    m.claim_one()
+    if m.profile.clock:
+        m.advance((m.profile.lease_ms or 30 * DAY_MS) - 1)
+    m.expect("mail for a second receiver", m.claim(agent="rival"), [])
+    m.confirm(sent)
+
+
+@check("crash.handover", optional=True)
+def confirm_after_the_lease_is_refused(m: Mailbox) -> None:
+    if m.profile.handover != "lease":
+        raise Inapplicable("the backend has no lease")
+    sent = m.send()
+    m.claim_one()
+    m.outstay_lease()
+    _expect_redelivery(m, m.claim(agent="rival"), sent)
+    m.refused(RECEIVER, Confirm("chat", sent), "claim-lost")
+    m.confirm(sent, agent="rival")
+
+
+@check("crash.handover", optional=True)
+def released_claim_is_over(m: Mailbox) -> None:
+    sent = m.send()
+    m.claim_one()
+    m.ok(RECEIVER, Release("chat", sent))
+    m.refused(RECEIVER, Confirm("chat", sent), "claim-lost")
+    _expect_redelivery(m, m.claim(agent="rival"), sent)
+    m.refused(RECEIVER, Confirm("chat", sent), "claim-lost")
+    m.refused(RECEIVER, Release("chat", sent), "claim-lost")
+    m.confirm(sent, agent="rival")
+    m.expect_mail([])
+
+
+@check("crash.handover", limits={"pending_cap": 2}, optional=True)
+def claimed_mail_counts_toward_the_cap(m: Mailbox) -> None:
+    m.need_rule("cap.pending")
+    m.need("confirm")
+    m.send_many(m.limit("pending_cap"))
+    m.claim()
+    m.send_refused("full")
+
+
+@check("crash.handover", optional=True)
+def claimed_mail_counts_as_a_duplicate(m: Mailbox) -> None:
+    m.need_rule("dedup.pending")
+    m.need("confirm")
+    sent = m.send("same")
+    m.claim_one()
+    m.expect("id of the duplicate", m.send("same"), sent)
+
+
+@check("crash.handover")
+def fifth_death_sets_mail_aside(m: Mailbox) -> None:
+    m.need("confirm")
+    sent = m.send()
+    m.claim_one(agent="doomed")
+    for _ in range(FAILED_HANDOVERS - 1):
+        _expect_redelivery(m, _claim_after_death(m, "doomed", "doomed"), sent)
+    m.kill("doomed")
+    m.outstay_lease()
+
+    def look() -> tuple[list[Delivery], str | None]:
+        return m.claim(), m.on_file().get(sent) if m.world.offers("list_mail") else "set-aside"
+
+    offered, status = m.once_death_is_seen(look, lambda seen: seen[0] or seen[1] == "set-aside")
+    m.expect("a sixth offer", offered, [])
+    m.expect("status", status, "set-aside")
+
+
+@check("crash.handover", limits={"keep": 1}, optional=True)
+def set_aside_mail_stays_on_file(m: Mailbox) -> None:
+    m.need_room("pending_cap", 2)
+    sent = _set_aside(m)
+    for _ in range(3):
+        m.expect_mail([m.send()])
+    m.expect("status", m.on_file().get(sent), "set-aside")
+
+
+@check("crash.handover", optional=True)
+def set_aside_mail_can_be_retried(m: Mailbox) -> None:
+    sent = _set_aside(m)
+    m.ok(PERSON, Retry("chat", sent))
+    m.expect_mail([sent])
+    m.refused(PERSON, Retry("chat", sent), "not-pending")
+    m.expect_mail([])
+
+
+@check("crash.handover", optional=True)
+def set_aside_mail_can_be_dismissed(m: Mailbox) -> None:
+    m.need_room("keep", 1)
+    sent = _set_aside(m)
+    m.dismiss(sent)
+    m.expect("mail on file", m.on_file(), {sent: "dismissed"})

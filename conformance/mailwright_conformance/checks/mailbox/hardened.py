@@ -1,0 +1,126 @@
+"""Order, damaged records, awkward text and waiting."""
+
+import time
+
+from mailwright_conformance.checks.mailbox.stage import PERSON, RECEIVER, Mailbox, check
+from mailwright_conformance.checks.texts import AWKWARD, INVALID, try_forgeries
+from mailwright_conformance.limits import DAY_MS, SECOND_MS
+from mailwright_sim import Call
+from mailwright_sim.protocol import Claimed, Tamper, WaitMail
+from mailwright_sim.story import tell_outcome
+
+_WAIT_MS = 5 * SECOND_MS
+_STEPS_MS = {"standing": 0, "stepping-back": -7 * SECOND_MS}
+
+
+def _expect_in_order(m: Mailbox, sent: list[str]) -> None:
+    m.expect("order of delivery", [message.id for message in m.drain()], sent)
+
+
+@check("order.fifo")
+def mail_comes_in_order(m: Mailbox) -> None:
+    for _ in range(2):
+        count = m.within("pending_cap", 12)
+        _expect_in_order(m, [m.send(f"{-n % 7} {n}", sender=f"job{-n % 5}") for n in range(count)])
+
+
+@check("order.fifo", each=_STEPS_MS, optional=True)
+def mail_order_ignores_the_clock(m: Mailbox, step_ms: int) -> None:
+    m.stop_clock()
+    sent = []
+    for _ in range(m.within("pending_cap", 12)):
+        sent.append(m.send())
+        m.advance(step_ms)
+    _expect_in_order(m, sent)
+
+
+@check("order.fifo", optional=True)
+def new_mail_does_not_fill_a_gap(m: Mailbox) -> None:
+    m.stop_clock()
+    sent = m.send_many(4)
+    m.dismiss(sent.pop(0))
+    m.dismiss(sent.pop(1))
+    _expect_in_order(m, sent + m.send_many(2))
+
+
+@check("clock.steps")
+def clock_steps_lose_no_mail(m: Mailbox) -> None:
+    for step_ms in [-400 * DAY_MS, 800 * DAY_MS, -800 * DAY_MS]:
+        sent = m.send()
+        m.advance(step_ms)
+        m.expect_mail([sent])
+
+
+def _reported_unreadable(m: Mailbox) -> int:
+    results = [event.result for event in m.world.history.events if isinstance(event, Call)]
+    return sum(result.unreadable for result in results if isinstance(result, Claimed))
+
+
+@check("store.poison")
+def garbage_is_reported_once(m: Mailbox) -> None:
+    first, damaged, last = m.send_many(3)
+    m.ok(PERSON, Tamper("chat", damaged, "garbage"))
+    m.expect_mail([first, last])
+    m.expect_mail([m.send()], agent="rival")
+    m.expect("unreadable records reported", _reported_unreadable(m), 1)
+
+
+@check("store.poison")
+def stored_fields_redirect_nothing(m: Mailbox) -> None:
+    first, damaged, last = m.send_many(3)
+    m.ok(PERSON, Tamper("chat", damaged, "redirect"))
+    got = [message.id for message in m.drain()]
+    m.require({first, last} <= set(got) and len(got) <= 3, "the mail around it, once", got)
+    m.expect_mail([], agent="rival")
+    m.expect("files written", m.files_named("escaped") + m.files_named("elsewhere"), [])
+    m.expect_mail([], "elsewhere")
+
+
+@check("text.exact")
+def bodies_come_back_exactly(m: Mailbox) -> None:
+    for body in AWKWARD:
+        m.send(body)
+        m.expect("body", m.receive().body, body)
+
+
+@check("text.exact", each=INVALID)
+def invalid_body_is_refused(m: Mailbox, body: str) -> None:
+    m.send_refused("bad-text", body=body)
+    m.expect_mail([m.send()])
+
+
+def _try_forged_bodies(m: Mailbox, run: str | None) -> None:
+    def shown(body: str) -> str | None:
+        m.need_room("max_body_bytes", len(body.encode()))
+        m.send(body, run=run)
+        return m.receive().text
+
+    try_forgeries(m, shown)
+
+
+@check("text.framing")
+def untrusted_body_cannot_forge_an_envelope(m: Mailbox) -> None:
+    _try_forged_bodies(m, None)
+
+
+@check("text.framing", optional=True)
+def clean_body_cannot_forge_an_envelope(m: Mailbox) -> None:
+    _try_forged_bodies(m, m.start("nightly"))
+
+
+@check("wake.never-missed", each={"before": True, "during": False})
+def wait_ends_when_mail_comes(m: Mailbox, before: bool) -> None:
+    m.expect("mail, in an empty mailbox", m.ok(RECEIVER, WaitMail("chat", 1)).mail, False)
+    m.send(to="other", agent="sender1")
+    if before:
+        m.send(agent="sender1")
+    began = time.monotonic()
+    wait = m.world.begin(RECEIVER, WaitMail("chat", _WAIT_MS))
+    if not before:
+        # While this one runs out, the first has time to fall asleep.
+        m.expect("mail, in an empty mailbox", m.ok("sender1", WaitMail("chat", 50)).mail, False)
+        m.send(agent="sender1")
+    m.world.finish(wait)
+    m.require(wait.result and wait.result.mail, "the wait finds the mail", tell_outcome(wait))
+    timed_out = time.monotonic() - began >= _WAIT_MS / SECOND_MS
+    m.require(not timed_out, "the wait ends when the mail comes", "it ran until its timeout")

@@ -1,0 +1,105 @@
+"""Reading another session, at once or when its turn ends."""
+
+from mailwright_conformance.checks.sessions.stage import Sessions, check
+from mailwright_conformance.limits import READ_WAIT_MS, SUMMARY_BYTES, SUMMARY_TURNS
+from mailwright_sim.protocol import Ask, PollRead, Reading, ReadSession
+
+_READER = "host3"
+
+
+@check("read.summary")
+def summary_has_the_last_four_turns(s: Sessions) -> None:
+    s.add_all("ann", "bob")
+    answers = []
+    for _ in range(SUMMARY_TURNS + 2):
+        answers.append(s.fresh_text() + "w" * 200)
+        s.turn("bob", answer=answers[-1])
+        summary = s.read("ann", "bob").summary
+        shown = [answer[:7] for answer in answers if answer in summary]
+        s.expect("answers shown", shown, [answer[:7] for answer in answers[-SUMMARY_TURNS:]])
+
+
+@check("read.summary", each={"ascii": "x", "two-byte": "\u00e9", "four-byte": "\U0001f4ec"})
+def summary_is_cut_to_size(s: Sessions, filler: str) -> None:
+    s.add_all("ann", "bob")
+    for offset in range(SUMMARY_TURNS * 2):
+        padding = "x" * (offset % 4)
+        s.turn("bob", answer=padding + filler * SUMMARY_BYTES + padding)
+        summary = s.read("ann", "bob").summary
+        whole = summary.encode(errors="replace").decode() == summary and "\ufffd" not in summary
+        s.require(whole and filler in summary, "a summary made of whole characters", summary)
+        size = len(summary.encode())
+        s.require(size <= SUMMARY_BYTES, f"at most {SUMMARY_BYTES} bytes", size)
+
+
+@check("read.summary")
+def reading_tells_whether_it_runs(s: Sessions) -> None:
+    s.add_all("ann", "bob")
+    s.expect("running", s.read("ann", "bob").running, False)
+    s.begin("bob")
+    s.expect("running", s.read("ann", "bob").running, True)
+    if s.world.offers("ask"):
+        s.host(Ask("bob"))
+        s.expect("running", s.read("ann", "bob").running, True)
+        s.human_input("bob")
+    s.settle("bob")
+    s.expect("running", s.read("ann", "bob").running, False)
+
+
+def begin_wait(s: Sessions, reader: str, target: str) -> Reading:
+    return s.ok(_READER, ReadSession(reader, target, wait=True))
+
+
+def poll(s: Sessions, reader: str, earlier: Reading) -> Reading:
+    s.require(earlier.waiting is not None, "the read is still waiting", earlier)
+    return s.ok(_READER, PollRead(reader, earlier.waiting or ""))
+
+
+def _expect_over(s: Sessions, reading: Reading, answer: str) -> None:
+    s.require(reading.waiting is None, "the wait is over", reading)
+    s.require(answer in reading.summary, f"a summary with {answer!r}", reading.summary)
+
+
+@check("read.wait")
+def wait_on_an_idle_session_ends_at_once(s: Sessions) -> None:
+    s.add_all("ann", "bob")
+    s.turn("bob", answer="finished")
+    reading = begin_wait(s, "ann", "bob")
+    _expect_over(s, reading, "finished")
+    s.expect("running", reading.running, False)
+
+
+@check("read.wait")
+def wait_ends_when_the_turn_settles(s: Sessions) -> None:
+    s.add("ann")
+    s.add_busy("bob")
+    reading = poll(s, "ann", begin_wait(s, "ann", "bob"))
+    s.settle("bob", "finished")
+    reading = poll(s, "ann", reading)
+    _expect_over(s, reading, "finished")
+    s.expect("running", reading.running, False)
+
+
+@check("read.wait")
+def wait_is_for_that_turn_alone(s: Sessions) -> None:
+    s.add("ann")
+    s.add_busy("bob")
+    reading = begin_wait(s, "ann", "bob")
+    s.settle("bob", "finished")
+    s.begin("bob")
+    _expect_over(s, poll(s, "ann", reading), "finished")
+
+
+@check("read.wait")
+def wait_gives_up_after_five_minutes(s: Sessions) -> None:
+    s.stop_clock()
+    s.add("ann")
+    s.add_busy("bob")
+    s.advance(READ_WAIT_MS // 2)
+    reading = begin_wait(s, "ann", "bob")
+    s.advance(READ_WAIT_MS - 1)
+    reading = poll(s, "ann", reading)
+    s.advance(1)
+    reading = poll(s, "ann", reading)
+    _expect_over(s, reading, "")
+    s.expect("running", reading.running, True)

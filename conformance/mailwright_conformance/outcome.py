@@ -1,0 +1,44 @@
+"""What one check found."""
+
+from typing import Literal
+
+from msgspec import Struct
+
+Status = Literal["pass", "fail", "inconclusive", "skipped", "inapplicable"]
+
+
+class Failure(Struct):
+    """A broken rule. `replay` and `page` are a replay file's text and its HTML view."""
+
+    rule: str
+    expected: str
+    actual: str
+    story: str
+    replay: str | None = None
+    page: str | None = None
+    known: bool = False
+
+
+class Effort(Struct):
+    """How hard a check looked. `reached` counts how often each limit was met."""
+
+    requests: int = 0
+    schedules: int = 0
+    workloads: int = 0
+    control: str | None = None
+    exhausted: bool = False
+    reached: dict[str, int] = {}
+
+
+class Outcome(Struct):
+    """`skipped` is for want of stepping, `inapplicable` for want of something in the backend.
+
+    `broken` says that the backend left the protocol. `stale` has baseline entries that held.
+    """
+
+    status: Status
+    reason: str = ""
+    failures: list[Failure] = []
+    effort: Effort | None = None
+    broken: bool = False
+    stale: list[str] = []

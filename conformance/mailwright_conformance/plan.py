@@ -1,0 +1,114 @@
+"""From settings to the list of checks to run. Workers get the plan as JSON."""
+
+import contextlib
+import difflib
+from collections.abc import Iterable
+from fnmatch import fnmatchcase
+from pathlib import Path
+
+from msgspec import Struct
+
+from mailwright_conformance import backends, baseline, preflight
+from mailwright_conformance.checks import Check, all_checks
+from mailwright_conformance.rules import PROFILES, RULES, claimed_by, matching
+from mailwright_conformance.settings import Choice, Settings, SettingsError
+from mailwright_conformance.traffic import traffic_log
+from mailwright_sim import Pool
+from mailwright_sim.protocol import Profile
+
+
+class Plan(Struct, frozen=True):
+    """`orphans` are baseline entries that no check of this backend can bear out."""
+
+    choice: Choice
+    profile: Profile
+    rules: list[str]
+    required: list[str]
+    checks: list[str]
+    known: baseline.Baseline
+    orphans: list[str]
+
+    @property
+    def settings(self) -> Settings:
+        return self.choice.settings
+
+
+def open_pool(choice: Choice) -> Pool:
+    settings = choice.settings
+    try:
+        backend = backends.resolve(settings.backend, settings.options)
+    except ValueError as error:
+        raise SettingsError(f"bad backend: {error}") from None
+    log = traffic_log(Path(settings.traffic_log)) if settings.traffic_log else None
+    return Pool(backend, timeout_seconds=settings.timeout, log=log)
+
+
+def make_plan(choice: Choice, *, for_baseline: bool = False) -> Plan:
+    """Starts the backend. Raises SettingsError or BackendError."""
+    settings = choice.settings
+    rules, named = _selection(settings)
+    required = _rules(settings.require) if settings.require else []
+    known = baseline.EMPTY
+    if settings.baseline and (Path(settings.baseline).exists() or not for_baseline):
+        known = baseline.load(Path(settings.baseline))
+    with contextlib.chdir(choice.directory), open_pool(choice) as pool:
+        preflight.inspect(pool)
+        profile = pool.profile
+    claimed = claimed_by(profile)
+    if dropped := [rule for rule in required if rule not in claimed]:
+        raise SettingsError(
+            f"the backend does not claim these required rules: {', '.join(dropped)}"
+        )
+    checks = [check.name for check in named if applies(check, profile, rules)]
+    if not checks:
+        raise SettingsError("no check to run: the backend claims none of the selected rules")
+    orphans = [text for text in known.failures if _is_orphan(text, profile, rules)]
+    return Plan(choice, profile, rules, required, checks, known, orphans)
+
+
+def applies(check: Check, profile: Profile, rules: Iterable[str]) -> bool:
+    on_offer = check.side in preflight.sides_of(profile)
+    return on_offer and bool(claimed_by(profile).intersection(rules, check.rules))
+
+
+def _is_orphan(text: str, profile: Profile, selected: list[str]) -> bool:
+    rule, _, name = baseline.split(text)
+    check = all_checks().get(name)
+    if rule not in RULES or check is None or not (check.searching or rule in check.rules):
+        return True
+    return rule in selected and not (rule in claimed_by(profile) and applies(check, profile, RULES))
+
+
+def _rules(patterns: list[str]) -> list[str]:
+    try:
+        found = matching(patterns) if patterns else RULES
+    except ValueError as error:
+        raise SettingsError(str(error)) from None
+    return [rule for rule in RULES if rule in found]
+
+
+def _selection(settings: Settings) -> tuple[list[str], list[Check]]:
+    for name in settings.profile:
+        if name not in PROFILES:
+            raise SettingsError(f"{name!r} is no profile: use {', '.join(PROFILES)}")
+    named = _checks(settings.check)
+    reached = {rule for check in named for rule in check.rules}
+    chosen = reached.intersection(_rules(settings.profile), _rules(settings.rule))
+    if not chosen:
+        raise SettingsError("the chosen profiles, rules and checks have nothing in common")
+    return [rule for rule in RULES if rule in chosen], named
+
+
+def _checks(patterns: list[str]) -> list[Check]:
+    names = all_checks()
+    for pattern in patterns:
+        if not any(fnmatchcase(name, pattern) for name in names):
+            hint = "".join(
+                f": did you mean {x}?" for x in difflib.get_close_matches(pattern, names, 1)
+            )
+            raise SettingsError(f"no check is called {pattern!r}{hint}")
+    return [
+        check
+        for name, check in names.items()
+        if any(fnmatchcase(name, pattern) for pattern in patterns or ["*"])
+    ]

@@ -1,0 +1,68 @@
+"""The sentences that every kind of report shares."""
+
+import shlex
+import textwrap
+from collections import Counter
+
+from mailwright_conformance.masking import without_passwords
+from mailwright_conformance.outcome import Failure
+from mailwright_conformance.plan import Plan
+from mailwright_conformance.tally import Tally
+from mailwright_sim.story import printable
+
+_CONTROL = {
+    "steps": "stepping system calls",
+    "requests": "interleaving whole requests, without stepping",
+    "barrier": "racing from a barrier, without stepping",
+}
+
+
+def tell_backend(plan: Plan) -> str:
+    name = " ".join(plan.profile.name.split())
+    return printable(
+        without_passwords(f"{name} ({plan.settings.backend}), seed {plan.settings.seed}")
+    )
+
+
+def rerun_command(plan: Plan, check: str) -> str:
+    settings = plan.settings
+    words = ["mailwright", "check", "--check", check, "--seed", str(settings.seed)]
+    if settings.effort != 1:
+        words += ["--effort", str(settings.effort)]
+    if not plan.choice.backend_from_file:
+        words += ["--backend", settings.backend]
+    for key, value in settings.options.items():
+        words += ["--option", f"{key}={value}"]
+    return printable(shlex.join(map(without_passwords, words)))
+
+
+def tell_failure(plan: Plan, check: str, failure: Failure) -> str:
+    details = [
+        failure.story.rstrip(),
+        f"expected:  {failure.expected}",
+        f"actual:    {failure.actual}",
+        f"run again: {rerun_command(plan, check)}",
+    ]
+    return f"{failure.rule} is broken ({check})\n" + textwrap.indent("\n".join(details), "  ")
+
+
+def tell_stale(entries: list[str]) -> str:
+    advice = "These known failures do not happen. Remove them, or run with --write-baseline:"
+    return printable("\n  ".join([advice, *entries]))
+
+
+def tell_effort(tally: Tally) -> str:
+    schedules = sum(effort.schedules for effort in tally.efforts)
+    workloads = sum(effort.workloads for effort in tally.efforts)
+    parts = [f"{tally.checks_run} checks"]
+    if schedules:
+        levels = sorted({_CONTROL[e.control] for e in tally.efforts if e.control})
+        parts.append(f"{schedules:,} schedules ({'; '.join(levels)})")
+    if workloads:
+        parts.append(f"{workloads:,} generated workloads")
+    return ", ".join(parts)
+
+
+def tell_verdicts(tally: Tally) -> str:
+    counts = Counter(rule.verdict for rule in tally.rules)
+    return "Rules: " + ", ".join(f"{count} {verdict}" for verdict, count in counts.most_common())
