@@ -153,7 +153,7 @@ def read_config(path: Path) -> bytes:
 
 
 def parse_config(path: Path, content: bytes) -> Config:
-    document = _parse_toml(path, content)
+    document = parse_toml(path, content)
     for key in document.values.keys() & _MESSAGES.keys():
         raise document.error(key, "belongs under a [messages] line")
     document.checked({"messages": TABLE, "agents": TABLE})
@@ -173,7 +173,7 @@ def parse_config(path: Path, content: bytes) -> Config:
     )
 
 
-def _parse_toml(path: Path, content: bytes) -> Table:
+def parse_toml(path: Path, content: bytes) -> Table:
     try:
         return Table(path, "", tomllib.loads(content.decode("utf-8-sig")))
     except UnicodeDecodeError:
@@ -234,7 +234,7 @@ def project_warnings() -> Iterator[str]:
         if not os.path.isfile(path):  # noqa: PTH113 - Path.is_file raises on a closed folder
             continue
         try:
-            tables = _parse_toml(path, read_config(path)).values
+            tables = parse_toml(path, read_config(path)).values
         except ConfigError as error:
             yield f"ignoring a project file: {error}"
             continue

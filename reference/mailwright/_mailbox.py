@@ -143,10 +143,10 @@ class Mailbox:
             if alike := [entry.id for entry in entries if rules.may_repeat(message, entry)]:
                 for earlier in transaction.load(alike):
                     if isinstance(earlier, Message) and rules.repeats(message, earlier):
-                        return Sent(earlier.id, duplicate=True)
+                        return Sent(earlier, duplicate=True)
             rules.check_room(to, entries, settings)
             transaction.add(message)
-        return Sent(message.id)
+        return Sent(message)
 
     def claim(self, recipient: str, *, limit: int | None = None, fits: Fits | None = None) -> Claim:
         """Take mail from outside a run, whatever the inbound policy. See `Run.claim`."""
@@ -200,6 +200,19 @@ class Mailbox:
     def recipients(self) -> list[str]:
         rules.check_switch(self.settings())
         return list(self._store.mail.recipients())
+
+    def is_full(self, recipient: str) -> bool:
+        settings = self._open(recipient)
+        return rules.is_full(self._store.mail.peek(recipient), settings)
+
+    def producers(self) -> set[str]:
+        """The names that have had a run here, or were given to `note_producer`."""
+        rules.check_switch(self.settings())
+        return set(self._store.mail.producers())
+
+    def note_producer(self, name: str) -> None:
+        self._open(name)
+        self._store.mail.note_producer(name)
 
     def roster(self) -> list[LiveRun]:
         rules.check_switch(self.settings())

@@ -1,4 +1,4 @@
-"""Whether a person typed this command. Only then is what it sends trusted."""
+"""Who started this command. Only what a person typed is trusted."""
 
 import os
 
@@ -36,6 +36,11 @@ def doubt() -> str | None:
     if foreground_group != os.getpid() or os.getsid(0) == os.getpid():
         return "a script or program ran this command, not an interactive shell"
     return None
+
+
+def enclosing_run() -> str | None:
+    """The producer whose `mailwright run` started this process, if one did."""
+    return os.environ.get(RUN_VARIABLE) or None
 
 
 def typed_by_person() -> bool:

@@ -58,16 +58,21 @@ class Unreadable(Struct, frozen=True):
     id: str
     place: str
     reason: str
+    quarantined: bool = True
 
     def __str__(self) -> str:
         return f"{self.place} is not a readable message: {self.reason}"
 
 
 class Sent(Struct, frozen=True):
-    """With `duplicate`, nothing was written and `id` is that of the copy which already waits."""
+    """With `duplicate`, nothing was written and `message` is the copy that already waits."""
 
-    id: str
+    message: Message
     duplicate: bool = False
+
+    @property
+    def id(self) -> str:
+        return self.message.id
 
 
 class Delivery(Struct, frozen=True, kw_only=True):

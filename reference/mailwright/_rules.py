@@ -167,16 +167,18 @@ def label(message: Message) -> str:
     )
 
 
+def envelope(message: Message, content: str) -> str:
+    reply = f' reply-to="{_text.inline(message.reply_to)}"' if message.reply_to else ""
+    return (
+        f'<peer-message from="{message.sender}" id="{message.id}"{reply}>\n'
+        f"{label(message)}\n{content}\n</peer-message>"
+    )
+
+
 def delivery(message: Message) -> Delivery:
     wrapped = is_wrapped(message.taint)
     quoted = _text.quote(message.body)
-    reply = f' reply-to="{_text.inline(message.reply_to)}"' if message.reply_to else ""
-    text = (
-        f'<peer-message from="{message.sender}" id="{message.id}"{reply}>\n'
-        f"{label(message)}\n"
-        f"{_text.wrap_untrusted(quoted) if wrapped else quoted}\n"
-        "</peer-message>"
-    )
+    text = envelope(message, _text.wrap_untrusted(quoted) if wrapped else quoted)
     return Delivery(message=message, text=text, wrapped=wrapped)
 
 

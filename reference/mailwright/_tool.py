@@ -21,7 +21,7 @@ FIELDS = {
 }
 
 
-class _Arguments(msgspec.Struct, forbid_unknown_fields=True):
+class _Arguments(msgspec.Struct):
     to: str
     body: str
     reply_to: str | None = None
@@ -55,10 +55,14 @@ class Tool:
             asked = msgspec.convert(arguments, _Arguments)
         except (msgspec.ValidationError, UnicodeError) as error:
             raise Refused("bad-text", f"{self.name} takes to, body and reply_to: {error}") from None
-        return describe(self._send(asked.to, asked.body, asked.reply_to), asked.to)
+        result = describe(self._send(asked.to, asked.body, asked.reply_to))
+        if arguments.keys() - FIELDS.keys():
+            return f"{result} Arguments other than to, body and reply_to were ignored."
+        return result
 
 
-def describe(sent: Sent, to: str) -> str:
+def describe(sent: Sent) -> str:
+    to = sent.message.to
     if sent.duplicate:
         return f"The same message already waits for {to}, as {sent.id}. Nothing new was sent."
     return f"Sent {sent.id} to {to}."

@@ -3,12 +3,17 @@
 import codecs
 import contextlib
 import os
+import stat
 import sys
 
 import msgspec
 
 from mailwright import _config, _text
 from mailwright._errors import MailwrightError
+from mailwright._mailbox import Mailbox, from_config
+
+_READER_PATIENCE_MS = 2000
+_READER_CHECK_MS = 2
 
 _closed_at_start: set[int] = set()
 
@@ -21,10 +26,39 @@ def prepare_streams() -> None:
     os.close(descriptor)
 
 
-def write(text: str) -> None:
-    """Write to stdout, unbuffered: when this returns, the text has been handed over."""
-    if 1 in _closed_at_start:
+def check_stdout() -> None:
+    """Fail if nobody can read stdout, before any mail is claimed for it."""
+    if 1 in _closed_at_start or _reader_left(within_ms=0):
         raise MailwrightError("cannot write to standard output: it is closed")
+
+
+def wait_until_read() -> None:
+    """Fail if a pipe's reader leaves without taking what was written. A slow one is trusted."""
+    import fcntl
+    import termios
+
+    if not stat.S_ISFIFO(os.fstat(1).st_mode):
+        return
+    for _ in range(_READER_PATIENCE_MS // _READER_CHECK_MS):
+        left = _reader_left(within_ms=_READER_CHECK_MS)
+        if not any(fcntl.ioctl(1, termios.FIONREAD, bytes(4))):
+            return
+        if left:
+            raise MailwrightError("standard output was closed before all of it was read")
+
+
+def _reader_left(within_ms: int) -> bool:
+    import select
+
+    poll = select.poll()
+    poll.register(1, 0)
+    return any(events & (select.POLLERR | select.POLLHUP) for _, events in poll.poll(within_ms))
+
+
+def write(text: str) -> None:
+    """Write to stdout, unbuffered: when this returns, the text has left this process."""
+    if 1 in _closed_at_start:
+        check_stdout()
     try:
         _write_all(1, text.encode(errors="backslashreplace"))
     except OSError as error:
@@ -43,6 +77,7 @@ def say(text: str) -> None:
 def say_json(value: object) -> None:
     import json
 
+    # All outside ASCII is escaped, which is what keeps this safe on a terminal.
     write(json.dumps(msgspec.to_builtins(value), indent=2) + "\n")
 
 
@@ -67,6 +102,10 @@ def load_config() -> _config.Config:
     for warning in _config.project_warnings():
         warn(warning)
     return _config.load_config()
+
+
+def open_mailbox() -> Mailbox:
+    return from_config(load_config())
 
 
 def read_body(argument: str, max_bytes: int) -> str:

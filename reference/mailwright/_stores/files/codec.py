@@ -13,6 +13,7 @@ from mailwright._records import DELIVERED, DISMISSED, Entry, Message, checksum
 # JSON can spend six bytes on one, and a record has other fields too.
 LARGEST_FILE_BYTES = 8 * LARGEST_BODY_BYTES
 
+_LONGEST_REPLY_TO = 1024
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 _LAST_NS = 253_402_300_800 * 10**9 - 1  # The end of the year 9999.
 _NAME = re.compile(NAME_PATTERN)
@@ -59,6 +60,8 @@ def _check(record: _Record, recipient: str, id: str) -> None:
         raise ValueError("its `to` is not its folder's name")
     if not _NAME.fullmatch(record.sender):
         raise ValueError("its `from` is not a valid name")
+    if len(record.reply_to or "") > _LONGEST_REPLY_TO:
+        raise ValueError("its `reply_to` is too long to be an id")
     if record.failed_handovers < 0:
         raise ValueError("its `failed_handovers` is negative")
     if len(record.body) > LARGEST_BODY_BYTES:

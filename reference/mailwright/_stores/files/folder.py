@@ -99,11 +99,13 @@ class Folder:
         except FileNotFoundError:
             return None
         except ValueError as error:
-            return Unreadable(id, path, str(error))
+            return Unreadable(id, path, str(error), quarantined=False)
         except OSError as error:
             if error.errno not in _NOT_A_MESSAGE:
                 raise
-            return Unreadable(id, path, f"it cannot be opened ({error.strerror})")
+            return Unreadable(
+                id, path, f"it cannot be opened ({error.strerror})", quarantined=False
+            )
 
     def _know(self, id: str, known: _Known | None) -> _Known | None:
         try:

@@ -1,0 +1,97 @@
+"""`mailwright run`: makes any program a scheduled run."""
+
+import contextlib
+import os
+import shutil
+import signal
+import sys
+import threading
+
+import click
+
+from mailwright import _person
+from mailwright._cli import agents, console
+from mailwright._errors import MailwrightError
+
+_PASSED_ON = {
+    signal.SIGHUP,
+    signal.SIGINT,
+    signal.SIGQUIT,
+    signal.SIGTERM,
+    signal.SIGUSR1,
+    signal.SIGUSR2,
+}
+_AWAITED = {*_PASSED_ON, signal.SIGCHLD}
+_CANNOT_EXECUTE = 126
+_NOT_FOUND = 127
+
+
+@click.command(context_settings={"allow_interspersed_args": False})
+@agents.as_option
+@click.argument("command", nargs=-1, required=True, type=click.UNPROCESSED)
+def run(name: str, command: tuple[str, ...]) -> int:
+    """Run COMMAND with NAME's mail on its standard input. Only exit status 0 confirms the mail."""
+    if not shutil.which(command[0]):
+        console.note(f"Error: cannot run {command[0]}: there is no such program")
+        return _NOT_FOUND
+    with console.open_mailbox() as mailbox:
+        enabled = mailbox.settings().enabled
+        job = mailbox.run(name, scheduled=True, tracks_taint=False, listed=enabled)
+        claim = job.claim()
+        off = "messages are off, so none is delivered: run `mailwright features enable messages`"
+        for notice in (
+            *job.warnings,
+            *claim.unreadable,
+            agents.held_notice(job) if enabled else off,
+        ):
+            if notice:
+                console.warn(str(notice))
+        status = _execute(command, name, "".join(f"{each.text}\n\n" for each in claim))
+        if status == 0:
+            claim.confirm()
+        else:
+            with contextlib.suppress(MailwrightError):  # The claim ends with the run in any case.
+                claim.release()
+        return status
+
+
+def _execute(command: tuple[str, ...], name: str, mail: str) -> int:
+    """The command's exit status, as a shell would give it."""
+    signal.signal(signal.SIGCHLD, lambda *_: None)  # An ignored signal cannot be waited for.
+    mask = signal.pthread_sigmask(signal.SIG_BLOCK, _AWAITED)
+    reader, writer = os.pipe()
+    try:
+        pid = os.posix_spawnp(
+            command[0],
+            command,
+            {**os.environ, _person.RUN_VARIABLE: name},
+            file_actions=[(os.POSIX_SPAWN_DUP2, reader, 0)],
+            setsigmask=mask,
+            setsigdef=(signal.SIGPIPE, signal.SIGXFSZ),
+        )
+    except OSError as error:
+        console.note(f"Error: cannot run {command[0]}: {error.strerror}")
+        return _CANNOT_EXECUTE
+    os.close(reader)
+    threading.Thread(target=_feed, args=(writer, mail), daemon=True).start()
+    while (ended := os.waitpid(pid, os.WNOHANG))[0] == 0:
+        if number := _next_signal_to_pass_on():
+            os.kill(pid, number)
+    status = os.waitstatus_to_exitcode(ended[1])
+    return status if status >= 0 else 128 - status
+
+
+def _feed(pipe: int, mail: str) -> None:
+    with contextlib.suppress(BrokenPipeError), open(pipe, "wb") as stream:
+        stream.write(mail.encode())
+
+
+def _next_signal_to_pass_on() -> int | None:
+    if sys.platform == "darwin":
+        number = signal.sigwait(_AWAITED)
+    else:
+        received = signal.sigwaitinfo(_AWAITED)
+        number = received.si_signo
+        if number in (signal.SIGINT, signal.SIGQUIT) and received.si_pid == 0:
+            return None  # A key was pressed, and the terminal has told the command too.
+    return number if number in _PASSED_ON else None

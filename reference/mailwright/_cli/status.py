@@ -1,0 +1,124 @@
+"""`mailwright status`: why a message has not arrived."""
+
+import os
+from collections import Counter
+
+import click
+from msgspec import Struct
+
+from mailwright import _config
+from mailwright._cli import console, listing
+from mailwright._mailbox import Mailbox, from_config
+from mailwright._records import CLAIMED, PENDING, SET_ASIDE, UNRESOLVED, Unreadable
+
+
+class _Setting(Struct):
+    value: str
+    source: str
+
+
+class _Backlog(Struct):
+    name: str
+    pending: int
+    claimed: int
+    set_aside: list[str]
+    oldest_age_seconds: int | None
+    full: bool
+    running: int
+    inbound: str | None
+    unreadable: list[Unreadable]
+
+
+@click.command()
+@click.option("--json", "as_json", is_flag=True, help="Print JSON.")
+def status(as_json: bool) -> None:
+    """Show the config and store in use, the switch, and what waits in each mailbox."""
+    config = console.load_config()
+    settings = _settings(config)
+    if not as_json:  # First, so that it is seen even if the store is broken.
+        console.say_table([[f"{k}:", f"{v.value} ({v.source})"] for k, v in settings.items()])
+    backlogs = _backlogs(config) if config.settings.enabled else None
+    if as_json:
+        console.say_json({**settings, "enabled": config.settings.enabled, "mailboxes": backlogs})
+    elif backlogs is None:
+        console.say(
+            "\nNo mail is sent, delivered or read: run `mailwright features enable messages`."
+        )
+    elif backlogs:
+        _say_backlogs(backlogs)
+    else:
+        console.say("\nThere are no mailboxes yet.")
+
+
+def _settings(config: _config.Config) -> dict[str, _Setting]:
+    def source(key: str) -> str:
+        is_set = key in config.document.child("messages").values
+        return f"messages.{key} in {config.path}" if is_set else "the default"
+
+    home = "$MAILWRIGHT_HOME" if os.environ.get("MAILWRIGHT_HOME") else "the default"
+    settings = {
+        "config": _Setting(str(config.path), home if config.path.exists() else f"{home}; no file"),
+        "messages": _Setting("on" if config.settings.enabled else "off", source("enabled")),
+        "inbound": _Setting(
+            config.settings.inbound or "scheduled runs accept, others hold", source("inbound")
+        ),
+        "store": _Setting(_config.without_password(config.store), source("store")),
+    }
+    if "://" not in config.store:
+        settings["folder"] = _Setting(str(config.directory), config.directory_source)
+    return settings
+
+
+def _backlogs(config: _config.Config) -> list[_Backlog]:
+    with from_config(config) as mailbox:
+        running = Counter(run.producer for run in mailbox.roster())
+        return [_backlog(mailbox, name, running[name]) for name in mailbox.recipients()]
+
+
+def _backlog(mailbox: Mailbox, name: str, running: int) -> _Backlog:
+    waiting = [message for message in mailbox.messages(name) if message.status in UNRESOLVED]
+    statuses = Counter(message.status for message in waiting)
+    settings = mailbox.settings()
+    return _Backlog(
+        name=name,
+        pending=statuses[PENDING],
+        claimed=statuses[CLAIMED],
+        set_aside=[message.id for message in waiting if message.status == SET_ASIDE],
+        oldest_age_seconds=max((listing.seconds_since(m.sent_at) for m in waiting), default=None),
+        full=mailbox.is_full(name),
+        running=running,
+        inbound=settings.inbound_for.get(name, settings.inbound),
+        unreadable=mailbox.unreadable(name),
+    )
+
+
+def _say_backlogs(backlogs: list[_Backlog]) -> None:
+    console.say("")
+    heading = ["MAILBOX", "PENDING", "CLAIMED", "SET-ASIDE", "OLDEST", "RUNNING", "INBOUND"]
+    console.say_table([heading, *map(_row, backlogs)])
+    if problems := [line for backlog in backlogs for line in _problems(backlog)]:
+        console.say("")
+        console.say_table([[line] for line in problems])
+
+
+def _row(backlog: _Backlog) -> list[str]:
+    age = backlog.oldest_age_seconds
+    return [
+        backlog.name,
+        *map(str, (backlog.pending, backlog.claimed, len(backlog.set_aside))),
+        "-" if age is None else listing.duration(age),
+        str(backlog.running),
+        backlog.inbound or "default",
+    ]
+
+
+def _problems(backlog: _Backlog) -> list[str]:
+    full = f"{backlog.name} is full and refuses mail: receive or dismiss some."
+    return [
+        *([full] if backlog.full else []),
+        *(
+            f"{id} is set aside, as its handovers kept failing: `mailwright msg retry {id}`."
+            for id in backlog.set_aside
+        ),
+        *map(str, backlog.unreadable),
+    ]
