@@ -1,0 +1,91 @@
+"""The model of the `mailbox` profile, and how a history's events become its acts."""
+
+from collections.abc import Callable, Set
+from typing import Any
+
+from mailwright_conformance.limits import limit_in_force
+from mailwright_conformance.model.base import Act
+from mailwright_conformance.model.mailbox import claiming, handover, looking, runs, sending
+from mailwright_conformance.model.mailbox.state import Mailboxes, Terms
+from mailwright_conformance.model.moments import Moment
+from mailwright_sim import protocol as p
+from mailwright_sim.history import Call, Death, Drained, History
+
+OPERATIONS: dict[type, tuple[Callable[..., None], str]] = {
+    p.Send: (sending.send, "delivery.once"),
+    p.Claim: (claiming.claim, "delivery.once"),
+    p.Confirm: (handover.end_claim, "crash.handover"),
+    p.Release: (handover.end_claim, "crash.handover"),
+    p.Dismiss: (handover.dismiss, "dismiss.unread"),
+    p.Retry: (handover.retry, "crash.handover"),
+    p.Tamper: (handover.tamper, "store.poison"),
+    p.Open: (handover.reopen, "crash.unblocked"),
+    p.Close: (handover.reopen, "crash.unblocked"),
+    p.ListMail: (looking.list_mail, "cap.keep"),
+    p.WaitMail: (looking.wait_mail, "wake.never-missed"),
+    p.Switch: (runs.switch, "switch.off"),
+    p.StartRun: (runs.start_run, "roster.live"),
+    p.EndRun: (runs.end_run, "roster.live"),
+    p.Roster: (runs.roster, "roster.live"),
+    p.Plan: (runs.plan, "switch.planning"),
+    p.MarkRead: (runs.mark_read, "taint.stamp"),
+    p.RunTaint: (runs.run_taint, "taint.merge"),
+    p.Outward: (runs.outward, "taint.interlock"),
+}
+"""Each request's act, and the rule that answers for it if it fails for no reason."""
+
+
+def prepare(
+    history: History, moments: list[Moment], claimed: Set[str]
+) -> tuple[Mailboxes, list[Act]]:
+    acts: list[Act] = []
+    shown: set[str] = set()
+    asked_ms: dict[str, int] = {}
+    for at in moments:
+        event = at.event
+        if isinstance(event, Call):
+            if type(event.request) not in OPERATIONS:
+                continue
+            if isinstance(event.request, p.Claim):
+                asked_ms[event.request.recipient] = at.now_ms
+                shown.update(mail.id for mail in (event.result.messages if event.result else ()))
+            acts += _acts_of_call(at, event)
+            if (at.unknown or at.faulted) and at.mishap not in claimed:
+                acts += [Act(handover.harm, at, (), at.ended)] * 2
+        elif isinstance(event, Death):
+            acts.append(Act(handover.die, at, (), at.ended))
+        elif isinstance(event, Drained):
+            acts.append(Act(looking.drained, at, (event, asked_ms.copy()), at.ended))
+    profile, chosen = history.profile, history.limits
+    terms = Terms(
+        profile,
+        pending_cap=limit_in_force(profile, chosen, "pending_cap"),
+        max_body_bytes=limit_in_force(profile, chosen, "max_body_bytes"),
+        keep=limit_in_force(profile, chosen, "keep"),
+        confirms="confirm" in profile.operations,
+        shown=shown,
+    )
+    return Mailboxes(claimed, terms), acts
+
+
+def _acts_of_call(at: Moment, call: Call[Any]) -> list[Act]:
+    request, result = call.request, call.result
+    whole = Act(OPERATIONS[type(request)][0], at, (request, result), at.ended)
+    acts = [whole]
+    if isinstance(request, p.Claim):
+        whole.subject = None if result and result.unreadable else at
+        for delivery in result.messages if result else ():
+            arguments = request, delivery
+            acts.append(Act(claiming.take, at, arguments, at.ended, True, subject=delivery.id))
+        if at.unknown or at.faulted:
+            # Twice, for what was pending when it began and for what came while it ran.
+            acts += [Act(claiming.take_unseen, at, (request,), at.ended, chained=True)] * 2
+    elif isinstance(request, p.Confirm | p.Release | p.Dismiss):
+        whole.subject = request.id
+    elif isinstance(request, p.ListMail) and result and not at.alone:
+        whole.subject = at
+        acts += (
+            Act(looking.see, at, (request, entry), at.ended, subject=entry.id, only_looks=True)
+            for entry in result.messages
+        )
+    return acts

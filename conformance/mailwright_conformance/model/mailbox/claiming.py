@@ -1,0 +1,212 @@
+"""`claim`: who may, and each message that it returns, taken at an instant of its own."""
+
+from math import inf
+
+from msgspec.structs import replace
+
+from mailwright_conformance.limits import SECOND_MS
+from mailwright_conformance.model.base import Rules
+from mailwright_conformance.model.mailbox.runs import accepts, has_tool
+from mailwright_conformance.model.mailbox.state import (
+    DELIVERED,
+    FRESH,
+    PENDING,
+    Fate,
+    Mail,
+    Mailboxes,
+    Run,
+    tell_fates,
+)
+from mailwright_conformance.model.moments import Moment
+from mailwright_conformance.model.values import (
+    ANY_TAINT,
+    UNTRUSTED,
+    Taints,
+    flags_of,
+    is_name,
+    is_plain,
+    is_unstorable,
+)
+from mailwright_sim.history import Call
+from mailwright_sim.protocol import Claim, Claimed, Delivery, Refusal
+from mailwright_sim.story import brief
+
+_SHORT_LEASE_MS = 10 * SECOND_MS
+"""A lease on real time that is shorter than this could run out while the harness is busy."""
+
+
+def claim(state: Mailboxes, at: Moment, request: Claim, result: Claimed | None) -> None:
+    """All that concerns the call as a whole."""
+    run = None if request.run is None else state.run(request.run, at)
+    off = state.switches.get(at.agent) is False
+    if result and result.messages and not off:
+        state.switches[at.agent] = True
+    may: list[Refusal] = [] if is_name(request.recipient) else ["bad-name"]
+    if at.refusal and (state.is_off(at) or (run and not (run.start.messages and run.started_on))):
+        may.append("off")
+    if run and not run.start.identity:
+        may += ["no-identity", "off"]
+    if not state.admits(at, may=may) or result is None:
+        return
+    if barred := "switch.off" if off else run and _bar(run, request):
+        if result.messages:
+            state.breach(barred, "nothing is delivered")
+    elif run and not result.messages:
+        _check_not_withheld(state, at, run, request)
+    state.unreadable -= result.unreadable
+    if state.unreadable < 0:
+        rule = "crash.unblocked" if at.mishap == "crash.send" else at.mishap or "store.poison"
+        state.breach(rule, "only a damaged record is reported as unreadable, and only once")
+        state.unreadable = 0
+
+
+def _bar(run: Run, request: Claim) -> str | None:
+    """The rule by which this run gets nothing now."""
+    if not run.start.identity:
+        return "address.identity"
+    if not run.start.messages:
+        return "switch.off"
+    if request.stopping:
+        return "delivery.stopping"
+    return None if accepts(run.start) else "delivery.inbound"
+
+
+def _check_not_withheld(state: Mailboxes, at: Moment, run: Run, request: Claim) -> None:
+    """With no contention, a run that accepts mail gets some. A loss is left to the drain."""
+    if at.alone and not at.mishap and run.started_on and run.start.producer == request.recipient:
+        for id, mail in state.box(request.recipient).items():
+            if mail.fates == FRESH and id in state.terms.shown:
+                rule = "delivery.inbound" if has_tool(run.start) else "switch.off"
+                state.breach(rule, f"{brief(id)} is delivered", "nothing is", mail.sent.began)
+
+
+def take(state: Mailboxes, at: Moment, request: Claim, delivery: Delivery) -> None:
+    recipient, id = _recipient(state, request), delivery.id
+    box, key = state.box(recipient), state.identify(recipient, id, delivery.body)
+    if key is None:
+        actual = f"{brief(id)} with the body {brief(delivery.body)}, which nobody sent there"
+        state.breach(at.mishap or "delivery.once", f"only mail for {brief(recipient)}", actual)
+        return
+    mail = box[id] = box.pop(key)
+    offers = _offers(state, at, mail, delivery)
+    _check_content(state, at, mail, delivery)
+    if mail.fates == FRESH and "order.fifo" in state.claimed:
+        _check_order(state, box, mail, id)
+    taint = _checked_taint(state, mail, delivery)
+    if request.run is not None:
+        _merge(state, request.run, taint)
+    state.move(recipient, id, at, [_held(state, at, request, fate) for fate in offers])
+
+
+def take_unseen(state: Mailboxes, at: Moment, request: Claim) -> None:
+    """A claim that was killed or hit by a fault may have taken any message, or put it back."""
+
+    def outcomes(fate: Fate) -> set[Fate]:
+        if fate.status != "pending":
+            return {fate}
+        taken = {_held(state, at, request, fate)} if at.unknown else set()
+        return {fate, *taken, *(state.failed(fate) if at.faulted else ())}
+
+    state.move_all(at, outcomes, _recipient(state, request))
+    if request.run is not None:
+        run = state.runs[request.run]
+        state.runs[request.run] = replace(run, taint=run.taint.perhaps(ANY_TAINT))
+
+
+def _recipient(state: Mailboxes, request: Claim) -> str:
+    return request.recipient if request.run is None else state.runs[request.run].start.producer
+
+
+def _held(state: Mailboxes, at: Moment, request: Claim, offer: Fate) -> Fate:
+    if not state.terms.confirms:
+        return DELIVERED
+    profile, ends_ms = state.terms.profile, inf
+    if profile.handover == "lease" and profile.lease_ms:
+        if profile.clock:
+            ends_ms = at.now_ms + profile.lease_ms
+        elif profile.lease_ms < _SHORT_LEASE_MS:
+            ends_ms = -inf
+    return Fate("claimed", offer.failures, offer.retried, at.agent, request.run, ends_ms)
+
+
+def _offers(state: Mailboxes, at: Moment, mail: Mail, delivery: Delivery) -> list[Fate]:
+    """The fates in which it could be delivered as it was."""
+    fates = state.fates(mail, at)
+    pending = [fate for fate in fates if fate.status == "pending"]
+    if not pending:
+        state.breach(
+            _doubling_rules({fate.status for fate in fates}, mail, delivery),
+            f"{brief(delivery.id)} is not offered, being {tell_fates(fates)}",
+            f"{at.agent} got it",
+            mail.changed,
+        )
+        return [PENDING]
+    marked = [f for f in pending if f.retried or bool(f.failures) == delivery.redelivery]
+    if not marked:
+        expected = f"{brief(delivery.id)} has redelivery={not delivery.redelivery}"
+        state.breach("crash.handover", expected, f"redelivery={delivery.redelivery}", mail.changed)
+    return marked or pending
+
+
+def _doubling_rules(statuses: set[str], mail: Mail, delivery: Delivery) -> Rules:
+    if mail.suspect == "store.poison":
+        return mail.suspect
+    if "dismissed" in statuses:
+        return "dismiss.unread"
+    if "set-aside" in statuses:
+        return "crash.handover"
+    if "claimed" in statuses and delivery.redelivery:
+        return "crash.handover", "delivery.once"
+    return "delivery.once"
+
+
+def _check_content(state: Mailboxes, at: Moment, mail: Mail, delivery: Delivery) -> None:
+    sent = mail.sent.began
+    if delivery.body != mail.body and not is_unstorable(mail.body):
+        rules = "delivery.once" if is_plain(mail.body) else ("text.exact", "delivery.once")
+        state.breach(at.mishap or rules, f"the body {brief(mail.body)}", brief(delivery.body), sent)
+    if delivery.sender != mail.sender:
+        assert isinstance(mail.sent.event, Call)
+        stamped = getattr(mail.sent.event.request, "run", None) is not None
+        rule = "address.identity" if stamped else "delivery.once"
+        state.breach(rule, f"the sender {brief(mail.sender)}", brief(delivery.sender), sent)
+    if delivery.reply_to not in (None, mail.reply_to):
+        expected = f"reply_to={brief(mail.reply_to)}"
+        state.breach("delivery.once", expected, brief(delivery.reply_to), sent)
+    if delivery.origin not in (None, "peer"):
+        state.breach("delivery.label", "the origin 'peer'", brief(delivery.origin))
+    if delivery.text is not None and delivery.sender not in delivery.text:
+        state.breach("delivery.label", "a text that names the sender", brief(delivery.text))
+
+
+def _check_order(state: Mailboxes, box: dict[str, Mail], mail: Mail, id: str) -> None:
+    """Sends that overlap have no order. One that never turns up is a loss, for the drain."""
+    for other_id, other in box.items():
+        if (
+            other.fates == FRESH
+            and other.sent.precedes(mail.sent)
+            and other_id in state.terms.shown
+        ):
+            expected = f"{brief(other_id)} first, which was sent earlier"
+            state.breach("order.fifo", expected, brief(id), other.sent.began, mail.sent.began)
+
+
+def _checked_taint(state: Mailboxes, mail: Mail, delivery: Delivery) -> Taints:
+    taint = mail.taint
+    if delivery.taint:
+        flags = flags_of(delivery.taint)
+        shown = Taints(flags, flags)
+        if not taint.allow(flags):
+            state.breach(mail.taint_rule, f"the message is {taint}", str(shown), mail.sent.began)
+        taint = shown
+    unfit = not taint.most & UNTRUSTED if delivery.wrapped else taint.least & UNTRUSTED
+    if unfit and delivery.text is not None:
+        expected = f"wrapped={not delivery.wrapped}, as the message is {taint}"
+        state.breach("taint.wrap", expected, f"wrapped={delivery.wrapped}", mail.sent.began)
+    return taint
+
+
+def _merge(state: Mailboxes, name: str, taint: Taints) -> None:
+    run = state.runs[name]
+    merged = run.taint.merged(taint) if "taint.merge" in state.claimed else run.taint.perhaps(taint)
+    state.runs[name] = replace(run, taint=merged)

@@ -1,0 +1,142 @@
+"""What moves one message on after its send or claim, and what a death does to claims."""
+
+from collections.abc import Callable, Set
+
+from msgspec.structs import replace
+
+from mailwright_conformance.limits import FAILED_HANDOVERS
+from mailwright_conformance.model.base import is_unnamed
+from mailwright_conformance.model.mailbox.sending import may_be_full
+from mailwright_conformance.model.mailbox.state import (
+    DELIVERED,
+    DISMISSED,
+    GONE,
+    SET_ASIDE,
+    Fate,
+    Mailboxes,
+    tell_fates,
+)
+from mailwright_conformance.model.moments import Moment
+from mailwright_conformance.model.values import ANY_TAINT, UNKNOWN, is_name
+from mailwright_sim import protocol as p
+from mailwright_sim.story import brief
+
+# A retry may grant five more handovers, or just one.
+_RETRIED = {Fate("pending", failures, retried=True) for failures in (0, FAILED_HANDOVERS - 1)}
+
+
+def end_claim(state: Mailboxes, at: Moment, request: p.Confirm | p.Release, result: object) -> None:
+    def outcomes(fate: Fate) -> Set[Fate]:
+        if fate.holder != at.agent:
+            return set()
+        if isinstance(request, p.Release):
+            return state.failed(fate)
+        return {DELIVERED, *state.failed(fate)} if at.unknown and at.faulted else {DELIVERED}
+
+    if at.refusal != "off" or not state.is_off(at):
+        _transition(state, at, request, outcomes, "claim-lost", "crash.handover")
+
+
+def dismiss(state: Mailboxes, at: Moment, request: p.Dismiss, result: object) -> None:
+    def outcomes(fate: Fate) -> Set[Fate]:
+        return {DISMISSED} if fate.status in ("pending", "set-aside") else set()
+
+    if not _stopped_by_switch(state, at):
+        _transition(state, at, request, outcomes, "not-pending", "dismiss.unread")
+
+
+def retry(state: Mailboxes, at: Moment, request: p.Retry, result: object) -> None:
+    def outcomes(fate: Fate) -> Set[Fate]:
+        return _RETRIED if fate.status == "set-aside" else set()
+
+    full = at.refusal == "full" and may_be_full(state, at, request.recipient)
+    if not (full or _stopped_by_switch(state, at)):
+        _transition(state, at, request, outcomes, "not-pending", "crash.handover")
+
+
+def _stopped_by_switch(state: Mailboxes, at: Moment) -> bool:
+    return state.is_off(at) and not state.admits(at, ["off"], ["not-pending", "bad-name"])
+
+
+def _transition(
+    state: Mailboxes,
+    at: Moment,
+    request: p.Confirm | p.Release | p.Dismiss | p.Retry,
+    outcomes: Callable[[Fate], Set[Fate]],
+    refusal: p.Refusal,
+    rule: str,
+) -> None:
+    """`outcomes` is empty for a fate in which the request has to get `refusal`."""
+    recipient, id = request.recipient, request.id
+    mail = state.box(recipient).get(id)
+    if mail is None:
+        if not any(map(is_unnamed, state.box(recipient))):
+            may: list[p.Refusal] = [] if is_name(recipient) else ["bad-name"]
+            state.admits(at, [refusal], may, {refusal: rule})
+        return
+    fates = state.fates(mail, at)
+    moved = {outcome for fate in fates for outcome in outcomes(fate)}
+    if at.unknown:
+        state.move(recipient, id, at, fates | moved)
+    elif at.refusal is None:
+        if not moved:
+            expected = f"refused: {refusal}, as {brief(id)} is {tell_fates(fates)}"
+            state.breach(rule, expected, "", mail.changed)
+            moved = {*fates, DISMISSED, DELIVERED, *_RETRIED}
+        state.move(recipient, id, at, moved)
+    elif at.refusal != refusal:
+        state.admits(at, [] if moved else [refusal], rules={refusal: rule})
+    elif unfit := frozenset(fate for fate in fates if not outcomes(fate)):
+        state.box(recipient)[id] = replace(mail, fates=unfit)
+    else:
+        lost = at.mishap or mail.suspect
+        expected = f"ok, as {brief(id)} is {tell_fates(fates)}"
+        rules = state.loss_rules(recipient, mail, at) if lost else rule
+        state.breach(rules, expected, "", mail.changed)
+        state.move(recipient, id, at, fates | {GONE, *state.failed(Fate("claimed"))})
+
+
+def tamper(state: Mailboxes, at: Moment, request: p.Tamper, result: object) -> None:
+    box = state.box(request.recipient)
+    mail = box.get(request.id)
+    if mail is None or at.refusal:
+        return
+    if request.damage in ("garbage", "redirect"):
+        state.unreadable += 1
+        readable = mail.fates if request.damage == "redirect" or at.unknown else frozenset()
+        box[request.id] = replace(mail, fates=readable | {GONE, SET_ASIDE}, suspect="store.poison")
+        if "store.poison" not in state.claimed:
+            harm(state, at)
+        return
+    rule = "taint.unknown" if request.damage == "no-taint" else "taint.partial"
+    sure = rule in state.claimed and not at.unknown
+    fates = mail.fates if sure else mail.fates | {GONE}
+    taint = UNKNOWN if sure else ANY_TAINT
+    box[request.id] = replace(mail, taint=taint, taint_rule=rule, fates=fates)
+
+
+def harm(state: Mailboxes, at: Moment) -> None:
+    """The backend makes no promise about this mishap, so any message may be lost to it."""
+    state.move_all(at, lambda fate: {fate, GONE})
+
+
+def die(state: Mailboxes, at: Moment) -> None:
+    """A death can take a moment to be seen, so its claims and runs may seem to live on."""
+    profile = state.terms.profile
+
+    def outcomes(fate: Fate) -> Set[Fate]:
+        if fate.holder != at.agent:
+            return {fate}
+        orphan = fate._replace(holder=None, run=None)
+        lost = {GONE} if profile.handover == "lost" else set()
+        return {orphan, *state.failed(fate), *lost}
+
+    state.move_all(at, outcomes)
+    state.switches.pop(at.agent, None)
+    for name, run in state.runs.items():
+        if run.agent == at.agent and not run.dead:
+            state.runs[name] = replace(run, dead=True, live=False if run.live is False else None)
+
+
+def reopen(state: Mailboxes, at: Moment, request: p.Open | p.Close, result: object) -> None:
+    die(state, at)

@@ -1,0 +1,146 @@
+"""What only looks at a mailbox: listings, waits, and the reckoning after a drain."""
+
+from msgspec.structs import replace
+
+from mailwright_conformance.model.mailbox.state import (
+    FINISHED,
+    GONE,
+    Fate,
+    Mail,
+    Mailboxes,
+    tell_fates,
+)
+from mailwright_conformance.model.moments import Moment
+from mailwright_conformance.model.values import is_name, is_unstorable
+from mailwright_sim import protocol as p
+from mailwright_sim.history import Drained
+from mailwright_sim.story import brief
+
+
+def list_mail(state: Mailboxes, at: Moment, request: p.ListMail, result: p.Listing | None) -> None:
+    """Only a listing that overlaps no other call has to be complete."""
+    recipient = request.recipient
+    if not _may_look(state, at, recipient, bool(result and result.messages)):
+        return
+    if result is None or not at.alone:
+        return
+    box = state.box(recipient)
+    for entry in result.messages:
+        if seen := _shown_fates(state, at, recipient, entry):
+            box[entry.id] = replace(box.pop(seen[0]), fates=seen[1])
+    listed = {entry.id for entry in result.messages}
+    if len(listed) < len(result.messages):
+        state.breach(at.mishap or "delivery.once", "each message is listed once")
+    for id, mail in box.items():
+        if id not in listed and GONE not in mail.fates:
+            _check_pruned(state, at, recipient, id, mail)
+    kept, keep = sum(entry.status in FINISHED for entry in result.messages), state.terms.keep
+    if keep is not None and kept > keep and not at.mishap:
+        state.breach("cap.keep", f"at most {keep} finished messages are kept", f"{kept} are")
+
+
+def see(state: Mailboxes, at: Moment, request: p.ListMail, entry: p.Stored) -> None:
+    """One entry of a listing that overlaps other calls."""
+    _shown_fates(state, at, request.recipient, entry)
+
+
+def _may_look(state: Mailboxes, at: Moment, recipient: str, saw_mail: bool) -> bool:
+    if saw_mail or at.refusal:
+        may: list[p.Refusal] = [] if is_name(recipient) else ["bad-name"]
+        return state.admits(at, ["off"] if state.is_off(at) else [], may)
+    return state.switches.get(at.agent) is not False
+
+
+def _shown_fates(
+    state: Mailboxes, at: Moment, recipient: str, entry: p.Stored
+) -> tuple[str, frozenset[Fate]] | None:
+    """The listed message's key, and those of its fates that fit the entry."""
+    key = state.identify(recipient, entry.id, entry.body)
+    if key is None:
+        if at.mishap != "store.poison":
+            state.breach(at.mishap or "delivery.once", "only mail that was sent", brief(entry))
+        return None
+    mail = state.box(recipient)[key]
+    if mail.suspect == "store.poison":
+        return None
+    if entry.body != mail.body and not is_unstorable(mail.body):
+        rules = at.mishap or ("text.exact", "delivery.once")
+        state.breach(rules, f"the body {brief(mail.body)}", brief(entry), mail.sent.began)
+    fates = state.fates(mail, at)
+    if fitting := frozenset(fate for fate in fates if _may_show(fate, entry.status)):
+        return key, fitting
+    statuses = {entry.status, *(fate.status for fate in fates)}
+    if "dismissed" in statuses:
+        rule = "dismiss.unread"
+    elif statuses & {"claimed", "set-aside"} or any(fate.failures for fate in fates):
+        rule = "fault.honest" if at.mishap == "fault.honest" else "crash.handover"
+    else:
+        rule = at.mishap or "delivery.once"
+    expected = f"{brief(entry.id)} is {tell_fates(fates)}"
+    state.breach(mail.suspect or rule, expected, f"it is listed as {entry.status}", mail.changed)
+    return key, fates | {Fate(entry.status)}
+
+
+def _may_show(fate: Fate, status: str) -> bool:
+    if fate.status == "claimed":
+        return status in ("claimed", "pending")
+    return status == fate.status
+
+
+def _check_pruned(state: Mailboxes, at: Moment, recipient: str, id: str, mail: Mail) -> None:
+    expected = f"{brief(id)} is on file, {tell_fates(mail.fates)}"
+    if not state.may_be(mail, at, FINISHED):
+        rules = state.loss_rules(recipient, mail, at)
+        state.breach(rules, expected, "it is not listed", mail.sent.began)
+        state.move(recipient, id, at, mail.fates | {GONE})
+        return
+    finished = [m for m in state.box(recipient).values() if state.may_be(m, at, FINISHED)]
+    later = sum(other is not mail and not _is_older(state, other, mail) for other in finished)
+    keep = state.terms.keep
+    if keep is None or later < keep:
+        pruning = keep is not None and len(finished) >= keep
+        dismissed = not pruning and state.must_be(mail, at, ["dismissed"])
+        rule = at.mishap or ("dismiss.unread" if dismissed else "cap.keep")
+        state.breach(rule, expected, "it is not listed", mail.changed)
+
+
+def _is_older(state: Mailboxes, mail: Mail, other: Mail) -> bool:
+    by_clock = mail.sent.now_ms < other.sent.now_ms and not other.sent.stepped_back
+    return mail.sent.precedes(other.sent) and (by_clock or "order.fifo" in state.claimed)
+
+
+def wait_mail(state: Mailboxes, at: Moment, request: p.WaitMail, result: p.Waited | None) -> None:
+    if not _may_look(state, at, request.recipient, bool(result and result.mail)) or not result:
+        return
+    box = state.box(request.recipient).values()
+    if result.mail and at.alone and not any(state.may_be(m, at, ["pending"]) for m in box):
+        if at.mishap != "store.poison":
+            state.breach("wake.never-missed", "mail=False, as there is none to claim")
+    elif not result.mail and any(state.must_be(mail, at, ["pending"]) for mail in box):
+        state.breach("wake.never-missed", "mail=True, as there is some to claim")
+
+
+def drained(state: Mailboxes, at: Moment, event: Drained, asked_ms: dict[str, int]) -> None:
+    """`asked_ms` is the time of each recipient's last claim."""
+    for recipient in event.recipients:
+        now_ms = asked_ms.get(recipient, at.now_ms)
+        for id, mail in state.box(recipient).items():
+            if not any(_is_at_rest(state, fate, now_ms) for fate in state.fates(mail, at)):
+                state.breach(
+                    state.loss_rules(recipient, mail, at),
+                    f"{brief(id)} is delivered to {brief(recipient)}",
+                    "it never came" if mail.changed == mail.sent.began else "it never came back",
+                    mail.sent.began,
+                    mail.changed,
+                )
+    for name, run in state.runs.items():
+        if run.dead and state.terms.profile.handover == "at-death":
+            state.runs[name] = replace(run, live=False)
+
+
+def _is_at_rest(state: Mailboxes, fate: Fate, now_ms: int) -> bool:
+    if fate.status != "claimed":
+        return fate.status != "pending"
+    profile = state.terms.profile
+    leased = profile.handover == "lease" and (not profile.clock or now_ms <= fate.lease_ends_ms)
+    return fate.holder is not None or leased

@@ -1,0 +1,117 @@
+"""Runs: their start and end, their taint, the roster, and each process's switch."""
+
+from msgspec.structs import replace
+
+from mailwright_conformance.model.mailbox.state import Fate, Mailboxes, Run
+from mailwright_conformance.model.moments import Moment
+from mailwright_conformance.model.values import BOTH, Taints, exactly, flags_of, is_name
+from mailwright_sim import protocol as p
+from mailwright_sim.story import brief
+
+
+def has_tool(start: p.StartRun) -> bool:
+    return start.messages and (start.allowlist is None or "message_send" in start.allowlist)
+
+
+def accepts(start: p.StartRun) -> bool:
+    return start.inbound == "accept" or (start.inbound is None and start.scheduled)
+
+
+def switch(state: Mailboxes, at: Moment, request: p.Switch, result: object) -> None:
+    if at.unknown:
+        state.switches.pop(at.agent, None)
+    elif not at.refusal:
+        state.switches[at.agent] = request.on
+
+
+def start_run(
+    state: Mailboxes, at: Moment, request: p.StartRun, result: p.RunStarted | None
+) -> None:
+    on = state.switches.get(at.agent, "switch" not in state.terms.profile.operations or None)
+    if on is None and result and result.tool:
+        on = state.switches[at.agent] = True
+    may: list[p.Refusal] = [] if on and request.messages else ["off"]
+    if not request.identity:
+        may += ["no-identity", "bad-name"] if not is_name(request.producer) else ["no-identity"]
+    bad_name = request.identity and not is_name(request.producer)
+    if not state.admits(at, ["bad-name"] if bad_name else [], may):
+        return
+    working = bool(on and result and request.identity and request.messages)
+    state.runs[request.run] = Run(at.agent, request, working or None, started_on=bool(on))
+    if result is None:
+        return
+    tool = on is not False and has_tool(request)
+    if result.tool != tool and (result.tool or working):
+        state.breach("switch.off", f"tool={tool}", f"tool={result.tool}")
+    if working and not accepts(request):
+        _check_holding(state, at, request, result)
+
+
+def _check_holding(state: Mailboxes, at: Moment, request: p.StartRun, result: p.RunStarted) -> None:
+    if request.inbound == "refuse" and not result.warnings:
+        state.breach("delivery.inbound", "a warning that `refuse` acts as `hold`")
+    box = state.box(request.producer).values()
+    least = sum(state.must_be(mail, at, ["pending"]) for mail in box)
+    most = sum(state.may_be(mail, at, ["pending", "claimed", "set-aside"]) for mail in box)
+    if at.alone and not at.faulted and not least <= result.waiting <= most:
+        state.breach("delivery.inbound", f"waiting={least}", f"waiting={result.waiting}")
+
+
+def end_run(state: Mailboxes, at: Moment, request: p.EndRun, result: object) -> None:
+    run = state.run(request.run, at)
+    if not state.admits(at, may=_off(state, at)):
+        return
+    state.runs[request.run] = replace(run, live=None if at.unknown or at.faulted else False)
+
+    def outcomes(fate: Fate) -> set[Fate]:
+        return {fate, *state.failed(fate)} if fate.run == request.run else {fate}
+
+    state.move_all(at, outcomes, run.start.producer)
+
+
+def plan(state: Mailboxes, at: Moment, request: p.Plan, result: object) -> None:
+    run = state.run(request.run, at)
+    if state.admits(at, may=_off(state, at)):
+        state.runs[request.run] = replace(run, planning=None if at.unknown else request.planning)
+
+
+def mark_read(state: Mailboxes, at: Moment, request: p.MarkRead, result: object) -> None:
+    run, read = state.run(request.run, at), exactly(request.private, request.untrusted)
+    if state.admits(at, may=_off(state, at)):
+        taint = run.taint.perhaps(read) if at.unknown else run.taint.merged(read)
+        state.runs[request.run] = replace(run, taint=taint)
+
+
+def run_taint(state: Mailboxes, at: Moment, request: p.RunTaint, result: p.Taint | None) -> None:
+    run = state.run(request.run, at)
+    if state.admits(at, may=_off(state, at)) and result:
+        flags = flags_of(result)
+        if not run.taint.allow(flags):
+            state.breach("taint.merge", f"the conversation is {run.taint}")
+        state.runs[request.run] = replace(run, taint=Taints(flags, flags))
+
+
+def outward(state: Mailboxes, at: Moment, request: p.Outward, result: object) -> None:
+    taint = state.run(request.run, at).taint
+    must: list[p.Refusal] = ["interlock"] if request.model_chosen and taint.least == BOTH else []
+    may: list[p.Refusal] = ["interlock"] if request.model_chosen and taint.most == BOTH else []
+    state.admits(at, must, may)
+
+
+def roster(state: Mailboxes, at: Moment, request: p.Roster, result: p.LiveRuns | None) -> None:
+    if not state.admits(at, may=_off(state, at)) or not result or _off(state, at) or not at.alone:
+        return
+    listed = {entry.run: entry.producer for entry in result.runs}
+    for name, producer in listed.items():
+        run = state.runs.get(name)
+        if run is None or run.live is False or run.start.producer != producer:
+            state.breach("roster.live", f"no run {brief(name)} of {brief(producer)}")
+    for name, run in state.runs.items():
+        if run.live and name not in listed:
+            rule = "fault.honest" if at.mishap == "fault.honest" else "roster.live"
+            state.breach(rule, f"the live run {brief(name)} is listed")
+
+
+def _off(state: Mailboxes, at: Moment) -> list[p.Refusal]:
+    offered = "switch" in state.terms.profile.operations
+    return ["off"] if offered and not state.switches.get(at.agent) else []

@@ -1,0 +1,136 @@
+"""`send`: who may, what counts as a duplicate, and when a mailbox is full."""
+
+from msgspec.structs import replace
+
+from mailwright_conformance.model.base import is_unnamed, unnamed
+from mailwright_conformance.model.mailbox.runs import has_tool
+from mailwright_conformance.model.mailbox.state import (
+    FRESH,
+    GONE,
+    UNFINISHED,
+    Mail,
+    Mailboxes,
+)
+from mailwright_conformance.model.moments import Moment
+from mailwright_conformance.model.values import ANY_TAINT, UNKNOWN, is_name, text_refusals
+from mailwright_sim.protocol import Send, Sent
+from mailwright_sim.story import brief
+
+_COUNTED = ("pending", "claimed")
+
+
+def send(state: Mailboxes, at: Moment, request: Send, result: Sent | None) -> None:
+    mail, box = _stamped(state, at, request), state.box(request.to)
+    twins = {
+        id: other
+        for id, other in box.items()
+        if other.body == mail.body
+        and (other.sender, other.reply_to) == (mail.sender, mail.reply_to)
+    }
+    if not _admitted(state, at, request, mail):
+        if at.refusal == "full":
+            _check_no_twin(state, at, twins)
+    elif result is None:
+        box[unnamed(at)] = replace(mail, fates=FRESH | {GONE})
+    elif result.id in twins and state.may_be(box[result.id], at, UNFINISHED):
+        first = box[result.id]
+        fates = frozenset(fate for fate in state.fates(first, at) if fate.status in UNFINISHED)
+        box[result.id] = replace(first, fates=fates, taint=first.taint.perhaps(mail.taint))
+    else:
+        _check_no_twin(state, at, twins)
+        _check_room(state, at, request.to)
+        if result.id in box:
+            mail = _reusing_id(state, at, box[result.id], mail)
+        box[result.id] = _absorb_unanswered(state, box, twins, mail) if twins else mail
+
+
+def _stamped(state: Mailboxes, at: Moment, request: Send) -> Mail:
+    sender, taint, rule = request.sender, UNKNOWN, "taint.unknown"
+    if request.run is not None:
+        run = state.run(request.run, at)
+        sender, taint, rule = run.start.producer, run.taint, "taint.stamp"
+    taint = taint if rule in state.claimed else ANY_TAINT
+    return Mail(sender, request.body, request.reply_to, at, taint, rule, at.began)
+
+
+def _admitted(state: Mailboxes, at: Moment, request: Send, mail: Mail) -> bool:
+    must, may, rules = text_refusals(request.body, state.terms.max_body_bytes)
+    if not (is_name(mail.sender) and is_name(request.to)):
+        must.append("bad-name")
+    if state.is_off(at):
+        must.append("off")
+    if request.run is not None:
+        run = state.runs[request.run]
+        if not run.start.identity:
+            must.append("no-identity")
+        if not has_tool(run.start):
+            must.append("off")
+        if not (run.started_on and run.start.identity):
+            may.append("off")
+        if run.planning is not False:
+            (must if run.planning else may).append("planning")
+        if not is_name(request.sender):
+            may.append("bad-name")
+    if at.refusal == "full" and may_be_full(state, at, request.to):
+        may.append("full")
+    return state.admits(at, must, may, rules)
+
+
+def may_be_full(state: Mailboxes, at: Moment, recipient: str) -> bool:
+    cap, box = state.terms.pending_cap, state.box(recipient)
+    return cap is not None and sum(state.may_be(m, at, UNFINISHED) for m in box.values()) >= cap
+
+
+def _check_no_twin(state: Mailboxes, at: Moment, twins: dict[str, Mail]) -> None:
+    for id, twin in twins.items():
+        if "dedup.pending" in state.claimed and state.must_be(twin, at, _COUNTED):
+            rule = "dedup.pending" if state.must_be(twin, at, ["pending"]) else "crash.handover"
+            state.breach(rule, f"the id of the copy that waits, {brief(id)}", "", twin.sent.began)
+
+
+def _check_room(state: Mailboxes, at: Moment, recipient: str) -> None:
+    cap, box = state.terms.pending_cap, state.box(recipient)
+    if cap is None or len(box) < cap:
+        return
+    if "cap.pending" not in state.claimed:
+        if may_be_full(state, at, recipient):  # It is free to make room by dropping mail.
+            state.move_all(at, lambda fate: {fate, GONE}, recipient)
+        return
+    counted = [mail for mail in box.values() if state.must_be(mail, at, _COUNTED)]
+    if len(counted) >= cap:
+        pending = sum(state.must_be(mail, at, ["pending"]) for mail in counted)
+        state.breach(
+            "cap.pending" if pending >= cap else "crash.handover",
+            f"refused: full, at the cap of {cap}",
+            f"accepted with {pending} pending and {len(counted) - pending} unconfirmed",
+            *[mail.sent.began for mail in counted[-1:]],
+        )
+
+
+def _reusing_id(state: Mailboxes, at: Moment, earlier: Mail, mail: Mail) -> Mail:
+    """A finished message's id may be used again, but then the new message has to turn up."""
+    if state.must_be(earlier, at, _COUNTED):
+        rules = ("dedup.pending", "delivery.once")
+        state.breach(
+            rules if earlier.body == mail.body else rules[::-1],
+            "a new id",
+            "the id of a different message that waits",
+            earlier.sent.began,
+        )
+    return replace(mail, suspect="dedup.pending" if earlier.body == mail.body else None)
+
+
+def _absorb_unanswered(
+    state: Mailboxes, box: dict[str, Mail], twins: dict[str, Mail], mail: Mail
+) -> Mail:
+    """The new id may be that of an earlier copy whose send got no answer."""
+    for id, twin in twins.items():
+        waiting = {fate for fate in twin.fates if fate.status in UNFINISHED}
+        if is_unnamed(id) and waiting:
+            taint = mail.taint._replace(least=mail.taint.least & twin.taint.least)
+            mail = replace(
+                mail, sent=twin.sent, fates=mail.fates | waiting, taint=taint.perhaps(twin.taint)
+            )
+            if "dedup.pending" in state.claimed:
+                box[id] = replace(twin, fates=twin.fates - waiting)
+    return mail

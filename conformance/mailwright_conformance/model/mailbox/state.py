@@ -1,0 +1,188 @@
+"""The state of the mailboxes.
+
+A killed call or a lease can leave it open what became of a message. Rather than branch, each
+message keeps the set of its possible fates, and every reply that mentions it narrows that set.
+"""
+
+from collections.abc import Callable, Collection, Hashable, Iterable, Mapping, Set
+from dataclasses import dataclass
+from math import inf
+from typing import ClassVar, NamedTuple, Self
+
+from msgspec import Struct
+from msgspec.structs import replace
+
+from mailwright_conformance.limits import FAILED_HANDOVERS, MINUTE_MS
+from mailwright_conformance.model.base import Model, Rules, Undefined, is_unnamed
+from mailwright_conformance.model.moments import Moment
+from mailwright_conformance.model.values import CLEAN, Taints
+from mailwright_sim.protocol import Profile, Refusal, StartRun
+
+
+class Fate(NamedTuple):
+    """`status` is one of the protocol's, or `gone`. A dead process's claim has no `holder`."""
+
+    status: str
+    failures: int = 0
+    retried: bool = False
+    holder: str | None = None
+    run: str | None = None
+    lease_ends_ms: float = inf
+
+
+PENDING, SET_ASIDE, GONE = Fate("pending"), Fate("set-aside"), Fate("gone")
+DELIVERED, DISMISSED = Fate("delivered"), Fate("dismissed")
+FRESH = frozenset({PENDING})
+UNFINISHED = ("pending", "claimed", "set-aside")
+FINISHED = ("delivered", "dismissed")
+
+
+class Mail(Struct, frozen=True):
+    """`changed` is the call that last moved it on. `suspect` is the rule to name if it is lost."""
+
+    sender: str
+    body: str
+    reply_to: str | None
+    sent: Moment
+    taint: Taints
+    taint_rule: str
+    changed: int
+    fates: frozenset[Fate] = FRESH
+    suspect: str | None = None
+
+
+class Run(Struct, frozen=True):
+    """`live` is None where the roster may show it or not."""
+
+    agent: str
+    start: StartRun
+    live: bool | None
+    started_on: bool
+    planning: bool | None = False
+    taint: Taints = CLEAN
+    dead: bool = False
+
+
+@dataclass(frozen=True, slots=True)
+class Terms:
+    """What holds for the whole history. `shown` has the ids that any claim returned."""
+
+    profile: Profile
+    pending_cap: int | None
+    max_body_bytes: int | None
+    keep: int | None
+    confirms: bool
+    shown: Set[str]
+
+
+class Mailboxes(Model):
+    __slots__ = ("boxes", "runs", "switches", "terms", "unreadable")
+    REFUSAL_RULES: ClassVar[Mapping[Refusal, str]] = {
+        "bad-name": "address.name",
+        "bad-text": "cap.body",
+        "too-large": "cap.body",
+        "full": "cap.pending",
+        "off": "switch.off",
+        "no-identity": "address.identity",
+        "planning": "switch.planning",
+        "interlock": "taint.interlock",
+        "not-pending": "dismiss.unread",
+        "claim-lost": "crash.handover",
+    }
+
+    def __init__(self, claimed: Set[str], terms: Terms) -> None:
+        self.claimed, self.terms = claimed, terms
+        self.boxes: dict[str, dict[str, Mail]] = {}
+        self.runs: dict[str, Run] = {}
+        self.switches: dict[str, bool] = {}
+        self.unreadable = 0
+
+    def copy(self) -> Self:
+        twin = type(self)(self.claimed, self.terms)
+        twin.boxes = {recipient: box.copy() for recipient, box in self.boxes.items()}
+        twin.runs, twin.switches = self.runs.copy(), self.switches.copy()
+        twin.unreadable = self.unreadable
+        return twin
+
+    def key(self) -> Hashable:
+        mail = frozenset((to, *item) for to, box in self.boxes.items() for item in box.items())
+        return mail, frozenset(self.runs.items()), frozenset(self.switches.items()), self.unreadable
+
+    def box(self, recipient: str) -> dict[str, Mail]:
+        return self.boxes.setdefault(recipient, {})
+
+    def run(self, name: str, at: Moment) -> Run:
+        run = self.runs.get(name)
+        if run is None or run.dead or run.agent != at.agent:
+            raise Undefined(f"{at.agent} has no run {name!r}")
+        return run
+
+    def is_off(self, at: Moment) -> bool:
+        """A history does not say how a process's switch starts, so its first refusal does."""
+        if "switch" not in self.terms.profile.operations:
+            return False
+        if at.agent not in self.switches and not at.unknown and at.refusal in (None, "off"):
+            self.switches[at.agent] = at.refusal is None
+        return not self.switches.get(at.agent, True)
+
+    def identify(self, recipient: str, id: str, body: str) -> str | None:
+        """The key of the message with this id, which may be one whose send got no answer."""
+        box = self.box(recipient)
+        if id in box:
+            return id
+        return next((k for k, mail in box.items() if is_unnamed(k) and mail.body == body), None)
+
+    def fates(self, mail: Mail, at: Moment) -> frozenset[Fate]:
+        """Its fates, with those that follow if a lease has run out by now."""
+        if self.terms.profile.handover != "lease":
+            return mail.fates
+        lapsed = (fate for fate in mail.fates if fate.lease_ends_ms <= at.highest_ms)
+        return mail.fates.union(*map(self.failed, lapsed))
+
+    def may_be(self, mail: Mail, at: Moment, statuses: Collection[str]) -> bool:
+        return any(fate.status in statuses for fate in self.fates(mail, at))
+
+    def must_be(self, mail: Mail, at: Moment, statuses: Collection[str]) -> bool:
+        return all(fate.status in statuses for fate in self.fates(mail, at))
+
+    def failed(self, claim: Fate) -> set[Fate]:
+        """What becomes of a claim whose handover fails."""
+        again = Fate("pending", claim.failures + 1, claim.retried)
+        if "crash.handover" not in self.claimed:
+            return {Fate("pending", 1), SET_ASIDE, GONE}
+        return {again if again.failures < FAILED_HANDOVERS else SET_ASIDE}
+
+    def move(self, recipient: str, id: str, at: Moment, fates: Iterable[Fate]) -> None:
+        box = self.boxes[recipient]
+        box[id] = replace(box[id], fates=frozenset(fates), changed=at.began)
+
+    def move_all(
+        self, at: Moment, outcomes: Callable[[Fate], Set[Fate]], recipient: str | None = None
+    ) -> None:
+        """Replace each fate of each message, or of one recipient's, with its outcomes."""
+        for to in self.boxes if recipient is None else [recipient]:
+            for id, mail in self.box(to).items():
+                before = self.fates(mail, at)
+                after = {outcome for fate in before for outcome in outcomes(fate)}
+                if after != before:
+                    self.move(to, id, at, after)
+
+    def loss_rules(self, recipient: str, mail: Mail, at: Moment) -> Rules:
+        """Who answers for an acknowledged message that is not where it should be."""
+        if mail.suspect:
+            return mail.suspect
+        if at.mishap in ("fault.honest", "store.poison"):
+            return at.mishap
+        if any(fate.failures or fate.retried or fate.status == "claimed" for fate in mail.fates):
+            return "crash.handover"
+        if at.mishap:
+            return at.mishap
+        if at.deaths > mail.sent.deaths or at.highest_ms - mail.sent.now_ms >= MINUTE_MS:
+            return "delivery.waits"
+        if self.terms.keep is not None and len(self.box(recipient)) > self.terms.keep:
+            return "cap.keep", "delivery.once"
+        return "delivery.once", "delivery.waits"
+
+
+def tell_fates(fates: Iterable[Fate]) -> str:
+    return " or ".join(sorted({fate.status for fate in fates}))

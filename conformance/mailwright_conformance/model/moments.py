@@ -1,0 +1,96 @@
+"""Each event with what the rest of the history says about it, worked out before the search."""
+
+from dataclasses import dataclass
+from math import inf
+from typing import Any
+
+from mailwright_sim.history import Call, Death, Event, Fault, History
+from mailwright_sim.protocol import Refusal, Tamper
+
+
+@dataclass(slots=True, eq=False)
+class Moment:
+    """An event, the span in which it took effect, and the clock during that span.
+
+    `mishap` is the rule that answers for damage so far: that of the latest fault, kill in the
+    middle of a call, or tampering. `travel` adds up all of the clock's forward movement.
+    """
+
+    event: Event
+    agent: str
+    began: int
+    ended: float
+    now_ms: int
+    highest_ms: int
+    travel_before_ms: int
+    travel_after_ms: int
+    stepped_back: bool
+    mishap: str | None
+    deaths: int
+    refusal: Refusal | None = None
+    unknown: bool = False
+    faulted: bool = False
+    alone: bool = True
+
+    def precedes(self, other: "Moment") -> bool:
+        return self.ended < other.began and not self.unknown
+
+
+def moments_of(history: History) -> list[Moment]:
+    """One for each event but the faults, which mark the call that they hit."""
+    moments: list[Moment] = []
+    running: list[Moment] = []
+    last_ms = highest_ms = history.events[0].now_ms if history.events else 0
+    travel_ms, deaths, stepped_back, mishap = 0, 0, False, None
+    for event in history.events:
+        now_ms, began = event.now_ms, event.began
+        if now_ms >= last_ms:
+            travel_ms += now_ms - last_ms
+            highest_ms = max(highest_ms, now_ms)
+        else:
+            stepped_back = True
+        last_ms = now_ms
+        if running:
+            running = [moment for moment in running if moment.ended > began]
+        if isinstance(event, Call):
+            if isinstance(event.request, Tamper) and "taint" not in event.request.damage:
+                mishap = "store.poison"
+        elif isinstance(event, Death | Fault):
+            deaths += isinstance(event, Death)
+            mishap = _strike(event, running) or mishap
+        for other in running:
+            other.highest_ms, other.travel_after_ms = highest_ms, travel_ms
+            other.stepped_back, other.mishap, other.deaths = stepped_back, mishap, deaths
+            other.alone = other.alone and isinstance(event, Fault)
+        if isinstance(event, Fault):
+            continue
+        moment = Moment(
+            event, getattr(event, "agent", ""), began, began, now_ms, highest_ms,
+            travel_ms, travel_ms, stepped_back, mishap, deaths,
+        )  # fmt: skip
+        if running:
+            # A call with an older `now` may come after this one, and turn its time stamps back.
+            moment.alone, moment.travel_before_ms = False, running[0].travel_before_ms
+        if isinstance(event, Call):
+            _note_outcome(moment, event)
+            running.append(moment)
+        moments.append(moment)
+    return moments
+
+
+def _note_outcome(moment: Moment, call: Call[Any]) -> None:
+    moment.ended = inf if call.ended is None else call.ended
+    moment.refusal = call.refusal
+    moment.unknown = call.result is None and call.refusal is None
+
+
+def _strike(event: Death | Fault, running: list[Moment]) -> str | None:
+    """Mark the call that a death or a fault hit, and return the rule that answers for it."""
+    hit = next((moment for moment in running if moment.agent == event.agent), None)
+    if isinstance(event, Fault):
+        if hit:
+            hit.faulted = True
+        return "fault.honest"
+    if hit:
+        hit.ended = event.began - 0.5
+    return "crash.send" if hit else None

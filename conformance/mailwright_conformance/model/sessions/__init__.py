@@ -1,0 +1,110 @@
+"""The model of the `sessions` profile, and how a history's events become its acts."""
+
+from collections import defaultdict
+from collections.abc import Callable, Set
+from math import inf
+from typing import Any
+
+from mailwright_conformance.model.base import Act
+from mailwright_conformance.model.moments import Moment
+from mailwright_conformance.model.sessions import (
+    arrivals,
+    guards,
+    ledger,
+    lifetime,
+    reach,
+    reading,
+    sending,
+    turns,
+)
+from mailwright_conformance.model.sessions.state import Sessions, Terms
+from mailwright_sim import protocol as p
+from mailwright_sim.history import Call, Death, Drained, History
+
+OPERATIONS: dict[type, tuple[Callable[..., None], str]] = {
+    p.Register: (reach.register, "reach.switch"),
+    p.Rename: (reach.rename, "reach.mention"),
+    p.Delete: (reach.delete, "expiry.held"),
+    p.Connect: (reach.connect, "reach.switch"),
+    p.ListSessions: (reach.list_sessions, "reach.list"),
+    p.BeginTurn: (turns.begin_turn, "land.held"),
+    p.Wake: (turns.wake, "land.idle"),
+    p.Step: (turns.step, "land.running"),
+    p.Ask: (turns.ask, "land.held"),
+    p.HumanInput: (turns.human_input, "hops.human"),
+    p.Settle: (turns.settle, "land.held"),
+    p.Finish: (turns.settle, "start.session"),
+    p.Acknowledge: (arrivals.acknowledge, "crash.handover"),
+    p.SendMessage: (sending.send_message, "land.idle"),
+    p.StartSession: (sending.start_session, "start.session"),
+    p.ReadSession: (reading.read_session, "read.summary"),
+    p.PollRead: (reading.poll_read, "read.wait"),
+    p.SessionMarkRead: (reading.mark_read, "taint.sessions"),
+    p.SessionTaint: (reading.session_taint, "taint.sessions"),
+    p.CutOffPairs: (guards.cut_off_pairs, "breaker.trips"),
+    p.ResetPair: (guards.reset_pair, "breaker.resets"),
+    p.Ledger: (ledger.ledger, "ledger.record"),
+}
+"""Each request's act, and the rule that answers for it if it fails for no reason."""
+
+_SENDS = (p.SendMessage, p.StartSession, p.Finish)
+
+
+def prepare(
+    history: History, moments: list[Moment], claimed: Set[str]
+) -> tuple[Sessions, list[Act]]:
+    acts: list[Act] = []
+    for at in moments:
+        event = at.event
+        if isinstance(event, Call) and type(event.request) in OPERATIONS:
+            acts.append(_act_of_call(at, event, moments))
+            if (at.unknown or at.faulted) and at.mishap not in claimed:
+                acts += [Act(lifetime.harm, at, (), at.ended)] * 2
+        elif isinstance(event, Drained):
+            acts.append(Act(lifetime.drained, at, (event,), at.ended))
+        elif isinstance(event, Death) or (isinstance(event, Call) and _lets_go(event)):
+            acts.append(Act(lifetime.die, at, (), at.ended))
+    return Sessions(claimed, _terms(history, moments)), acts
+
+
+def _lets_go(call: Call[Any]) -> bool:
+    return isinstance(call.request, p.Open | p.Close)
+
+
+def _act_of_call(at: Moment, call: Call[Any], moments: list[Moment]) -> Act:
+    request = call.request
+    perform = OPERATIONS[type(request)][0]
+    if not at.unknown:
+        return Act(perform, at, (request, call.result), at.ended)
+    ended = at.ended
+    if isinstance(request, p.SendMessage | p.StartSession):
+        # A server may still be working on it, or the next process may finish it from a journal.
+        drains = (m.began for m in moments if isinstance(m.event, Drained) and m.began > at.ended)
+        ended = next(drains, inf) - 0.5
+    return Act(_perhaps, at, (perform, request), ended)
+
+
+def _perhaps(state: Sessions, at: Moment, perform: Callable[..., None], request: object) -> None:
+    """A call with no answer may or may not have taken effect."""
+    if state.either():
+        perform(state, at, request, None)
+    elif isinstance(request, _SENDS) and request.session in state.sessions:
+        guards.spend(state, at, request.session, surely=False)
+
+
+def _terms(history: History, moments: list[Moment]) -> Terms:
+    shown: set[str] = set()
+    noticed: set[str] = set()
+    refused, dubious = defaultdict(list), defaultdict(list)
+    for at in moments:
+        if not isinstance(call := at.event, Call):
+            continue
+        if isinstance(call.result, p.Arrivals):
+            shown.update(envelope.id for envelope in call.result.messages)
+            noticed.update(notice.id for notice in call.result.notices)
+        elif isinstance(call.request, p.SendMessage) and at.refusal and not at.faulted:
+            refused[call.request.session].append(at)
+        elif isinstance(call.request, _SENDS) and not isinstance(call.result, p.Landed):
+            dubious[call.request.session].append(at)
+    acknowledges = "acknowledge" in history.profile.operations
+    return Terms(history.profile, acknowledges, shown, noticed, refused, dubious)

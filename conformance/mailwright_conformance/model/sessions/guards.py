@@ -1,0 +1,110 @@
+"""The limits on a send. Each test says True, False, or None where either answer conforms."""
+
+from mailwright_conformance.limits import BREAKER_MESSAGES, BREAKER_MS, DUPLICATE_MS, HOPS, TOKEN_MS
+from mailwright_conformance.model.moments import Moment
+from mailwright_conformance.model.sessions.state import (
+    FULL_BUCKET_MS,
+    ZERO,
+    Pair,
+    Range,
+    Session,
+    Sessions,
+)
+from mailwright_sim import protocol as p
+from mailwright_sim.story import brief
+
+
+def is_duplicate(state: Sessions, at: Moment, request: p.SendMessage) -> bool | None:
+    verdict: bool | None = False
+    for letter in state.letters.values():
+        same = letter.text == request.text and letter.sender == request.session
+        if same and letter.target == request.target:
+            recent = state.is_within(DUPLICATE_MS, letter.sent, at)
+            if recent and letter.kind == "message":
+                return True
+            verdict = verdict if recent is False else None
+    return verdict
+
+
+def is_too_deep(sender: Session) -> bool | None:
+    return sender.depth.least >= HOPS or (None if sender.depth.most >= HOPS else False)
+
+
+def hops_rule(sender: Session, at: Moment) -> str:
+    """A wrong answer at the limit itself is the limit's fault, however the chain got there."""
+    at_limit = sender.depth.least >= HOPS - 1
+    reset = sender.depth_rule == "hops.human"
+    return "hops.limit" if reset and (at_limit or not at.refusal) else sender.depth_rule
+
+
+def is_out_of_tokens(state: Sessions, at: Moment, sender: Session) -> bool | None:
+    least, most = _bucket_ms(state, at, sender)
+    # With exactly one token left, floating point may well make it a hair less.
+    return most < TOKEN_MS or (None if least <= TOKEN_MS else False)
+
+
+def spend(state: Sessions, at: Moment, key: str, *, surely: bool) -> None:
+    least, most = _bucket_ms(state, at, state.sessions[key])
+    left = Range(max(0, least - TOKEN_MS), max(0, most - TOKEN_MS) if surely else most)
+    state.change(key, bucket_ms=left, spent=at)
+
+
+def _bucket_ms(state: Sessions, at: Moment, sender: Session) -> Range:
+    least, most = state.elapsed_ms(sender.spent, at)
+    had = sender.bucket_ms
+    return Range(min(FULL_BUCKET_MS, had.least + least), min(FULL_BUCKET_MS, had.most + most))
+
+
+def trips_breaker(state: Sessions, at: Moment, ends: frozenset[str]) -> bool | None:
+    """Only plain messages surely count: a task or a final answer may."""
+    if len(state.letters) < BREAKER_MESSAGES:
+        return False
+    surely = possibly = 0
+    for letter in state.letters.values():
+        if letter.sender in ends and letter.target in ends:
+            recent = state.is_within(BREAKER_MS, letter.sent, at)
+            surely += recent is True and letter.kind == "message"
+            possibly += recent is not False
+    attended = {state.is_within(BREAKER_MS, state.sessions[key].human, at) for key in ends}
+    if possibly < BREAKER_MESSAGES or True in attended:
+        return False
+    return True if attended == {False} and surely >= BREAKER_MESSAGES else None
+
+
+def attend(state: Sessions, at: Moment, key: str) -> None:
+    """Human input to this session."""
+    session = state.sessions[key]
+    sure = session.phase in ("running", "asking") and "hops.human" in state.claimed
+    state.change(
+        key,
+        human=at,
+        depth=ZERO if sure else Range(0, session.depth.most),
+        depth_rule="hops.human" if session.depth.most else session.depth_rule,
+        fed=True,
+    )
+    for ends, pair in state.pairs.items():
+        if key in ends and pair.cut is not False:
+            state.pairs[ends] = Pair(False if "breaker.resets" in state.claimed else None, True)
+
+
+def reset_pair(state: Sessions, at: Moment, request: p.ResetPair, result: object) -> None:
+    keys = [key for key in (request.session, request.target) if key in state.sessions]
+    if state.admits(at, may=[] if len(set(keys)) == 2 else ["unreachable"]):
+        if len(keys) < 2 and state.either():
+            return
+        for key in keys:
+            attend(state, at, key)
+            if state.sessions[key].phase == "asking" and state.either():
+                state.change(key, phase="running")
+
+
+def cut_off_pairs(state: Sessions, at: Moment, request: object, result: p.Pairs | None) -> None:
+    if not state.admits(at) or result is None:
+        return
+    listed = {frozenset(keys) for keys in result.pairs}
+    for ends in sorted(listed | state.pairs.keys(), key=sorted):
+        pair = state.pairs.get(ends, Pair())
+        if pair.cut is None or pair.cut == (ends in listed) or ends & state.deleted:
+            continue
+        expected = f"the pair {brief(sorted(ends))} is {'' if pair.cut else 'not '}cut off"
+        state.breach("breaker.resets" if pair.just_reset else "breaker.trips", expected)
