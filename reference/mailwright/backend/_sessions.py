@@ -1,0 +1,116 @@
+"""Translates the protocol's session operations into calls of the library. It holds no rule."""
+
+from abc import abstractmethod
+from datetime import datetime
+from random import Random
+from typing import Any
+
+from mailwright._stores.interface import Store
+from mailwright._taint import Taint
+from mailwright.sessions import Arrivals, Landed, Reading, Sessions, Turn, Waiting
+from mailwright.sessions._records import Kind
+
+Result = dict[str, Any]
+
+
+class SessionOperations:
+    store: Store
+    random: Random
+
+    @abstractmethod
+    def clock(self) -> datetime: ...
+
+    def open_sessions(self) -> None:
+        self._sessions = Sessions(self.store, clock=self.clock, random=self.random)
+        self._waits: list[Waiting] = []
+
+    def close_sessions(self) -> None:
+        self._sessions.leave()
+
+    def register(
+        self, session: str, name: str, agent: str, workspace: str, kind: Kind, mid_turn_input: bool
+    ) -> None:
+        self._sessions.register(
+            session,
+            name=name,
+            agent=agent,
+            workspace=workspace,
+            kind=kind,
+            mid_turn_input=mid_turn_input,
+        )
+
+    def rename(self, session: str, name: str) -> None:
+        self._sessions.rename(session, name)
+
+    def delete(self, session: str) -> None:
+        self._sessions.delete(session)
+
+    def connect(self, session: str, on: bool) -> None:
+        self._sessions.connect(session, on)
+
+    def begin_turn(self, session: str, prompt: str | None) -> Turn:
+        return self._sessions.hosted(session).begin_turn(prompt)
+
+    def wake(self, session: str) -> Turn | Result:
+        return self._sessions.hosted(session).wake() or {"started": False}
+
+    def step(self, session: str) -> Arrivals:
+        return self._sessions.hosted(session).step()
+
+    def acknowledge(self, session: str, ids: list[str]) -> None:
+        self._sessions.hosted(session).acknowledge(ids)
+
+    def ask(self, session: str) -> None:
+        self._sessions.hosted(session).ask()
+
+    def human_input(self, session: str) -> None:
+        self._sessions.hosted(session).human_input()
+
+    def settle(self, session: str, answer: str) -> None:
+        self._sessions.hosted(session).settle(answer)
+
+    def finish(self, session: str, answer: str, failed: bool) -> None:
+        self._sessions.hosted(session).finish(answer, failed=failed)
+
+    def session_mark_read(self, session: str, private: bool, untrusted: bool) -> None:
+        self._sessions.verbs(session).mark_read(private=private, untrusted=untrusted)
+
+    def session_taint(self, session: str) -> Taint:
+        return self._sessions.view(session).taint
+
+    def list_sessions(self, session: str, all_workspaces: bool) -> Result:
+        verbs = self._sessions.verbs(session)
+        return {"sessions": verbs.list_sessions(all_workspaces=all_workspaces)}
+
+    def read_session(self, session: str, target: str, wait: bool) -> Reading | Result:
+        return self._reading(self._sessions.verbs(session).begin_read(target, wait=wait))
+
+    def poll_read(self, session: str, waiting: str) -> Reading | Result:
+        return self._reading(self._sessions.verbs(session).poll_read(self._waits[int(waiting)]))
+
+    def send_message(self, session: str, target: str, text: str) -> Landed:
+        return self._sessions.verbs(session).send(target, text)
+
+    def start_session(
+        self, session: str, task: str, agent: str, model: str, reasoning: str, reports_taint: bool
+    ) -> Result:
+        key = self._sessions.verbs(session).start(
+            task, agent=agent, model=model, reasoning=reasoning, reports_taint=reports_taint
+        )
+        return {"key": key}
+
+    def cut_off_pairs(self) -> Result:
+        return {"pairs": self._sessions.cut_off_pairs()}
+
+    def reset_pair(self, session: str, target: str) -> None:
+        self._sessions.reset_pair(session, target)
+
+    def ledger(self) -> Result:
+        return {"records": list(self._sessions.ledger())}
+
+    def _reading(self, result: Reading | Waiting) -> Reading | Result:
+        if isinstance(result, Reading):
+            return result
+        if result not in self._waits:
+            self._waits.append(result)
+        return {"waiting": str(self._waits.index(result))}

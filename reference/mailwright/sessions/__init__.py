@@ -1,0 +1,34 @@
+"""Sessions that can reach each other. Start with `open_sessions`; docs/sessions.md is the guide."""
+
+from mailwright.sessions._host import Session
+from mailwright.sessions._records import Notice
+from mailwright.sessions._results import (
+    Arrivals,
+    Envelope,
+    Landed,
+    Mention,
+    Reading,
+    SessionInfo,
+    Turn,
+    Waiting,
+)
+from mailwright.sessions._sessions import Sessions, open_sessions
+from mailwright.sessions._tools import Tool
+from mailwright.sessions._verbs import Verbs
+
+__all__ = [
+    "Arrivals",
+    "Envelope",
+    "Landed",
+    "Mention",
+    "Notice",
+    "Reading",
+    "Session",
+    "SessionInfo",
+    "Sessions",
+    "Tool",
+    "Turn",
+    "Verbs",
+    "Waiting",
+    "open_sessions",
+]

@@ -1,0 +1,51 @@
+"""The ledger's lines: how one is written, and how they are read back."""
+
+import logging
+import re
+from datetime import UTC, datetime, timedelta
+from typing import Any
+
+import msgspec
+
+from mailwright._errors import StoreError
+
+FORMAT = 1
+EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
+
+LedgerRecord = dict[str, Any]
+
+# JSON lets these through, but they could drive a terminal or be taken for line ends.
+_UNSAFE = re.compile("[\x7f-\x9f\u2028-\u202e\u2066-\u2069]")
+
+
+def line_of(record: LedgerRecord) -> str:
+    line = msgspec.json.encode(record).decode()
+    return _UNSAFE.sub(lambda found: f"\\u{ord(found[0]):04x}", line)
+
+
+def new_line(now_ms: int, event: str, fields: LedgerRecord) -> str:
+    at = (EPOCH + timedelta(milliseconds=now_ms)).isoformat(timespec="milliseconds")
+    return line_of({"v": FORMAT, "at": at.replace("+00:00", "Z"), "event": event, **fields})
+
+
+def parse(month: str, line: str) -> LedgerRecord | None:
+    """None, with a warning, for a line that something else has damaged."""
+    try:
+        record = msgspec.json.decode(line)
+    except (ValueError, RecursionError):
+        record = None
+    match record:
+        case {"v": int(version)} if version > FORMAT:
+            raise StoreError(
+                f"the ledger for {month} has format {version}, "
+                f"and this release reads up to {FORMAT}: upgrade mailwright"
+            )
+        case {"at": str(), "event": str(), "sender": str()}:
+            return dict(record)
+    if line.strip():
+        logging.getLogger("mailwright").warning("passed over a damaged ledger line of %s", month)
+    return None
+
+
+def concerns(record: LedgerRecord, key: str) -> bool:
+    return key in (record["sender"], record.get("target"))

@@ -1,0 +1,111 @@
+"""Runs an agent's program: the task in on stdin, the answer out on stdout, within bounds."""
+
+import contextlib
+import os
+import selectors
+import signal
+import subprocess
+import time
+from collections.abc import Callable, Mapping
+
+from msgspec import Struct
+
+MAX_OUTPUT_BYTES = 16 * 2**20
+ERROR_TAIL_BYTES = 2048
+_LOOK_SECONDS = 0.2
+
+
+class Ending(Struct, frozen=True):
+    """`problem` is None if the program exited with status 0."""
+
+    problem: str | None
+    output: str = ""
+    errors: str = ""
+
+
+def run(
+    argv: list[str],
+    task: str,
+    environment: Mapping[str, str],
+    timeout_seconds: int,
+    reason_to_stop: Callable[[], str | None],
+) -> Ending:
+    pipe = subprocess.PIPE
+    try:
+        process = subprocess.Popen(
+            argv, stdin=pipe, stdout=pipe, stderr=pipe, env=environment, process_group=0
+        )
+    except OSError as error:
+        return Ending(f"Its program {argv[0]} could not be started: {error.strerror}.")
+    with process, contextlib.closing(_Pipes(process, task)) as pipes:
+        try:
+            problem = _supervise(process, pipes, timeout_seconds, reason_to_stop)
+        finally:
+            # Until it is reaped, its id cannot have passed to another process.
+            if process.poll() is None:
+                os.killpg(process.pid, signal.SIGKILL)
+    output = pipes.output[:MAX_OUTPUT_BYTES].decode("utf-8-sig", errors="replace")
+    return Ending(problem, output, pipes.errors.decode(errors="replace"))
+
+
+class _Pipes:
+    def __init__(self, process: "subprocess.Popen[bytes]", task: str) -> None:
+        assert process.stdin
+        assert process.stdout
+        assert process.stderr
+        self.output, self.errors = bytearray(), bytearray()
+        self._selector = selectors.DefaultSelector()
+        self._selector.register(process.stdout, selectors.EVENT_READ, self.output)
+        self._selector.register(process.stderr, selectors.EVENT_READ, self.errors)
+        with contextlib.suppress(BrokenPipeError), process.stdin:
+            process.stdin.write(task.encode())  # A task is smaller than a pipe's buffer.
+
+    @property
+    def are_open(self) -> bool:
+        return bool(self._selector.get_map())
+
+    def read(self, timeout_seconds: float) -> bool:
+        """Whether there was anything to read."""
+        ready = self._selector.select(timeout_seconds)
+        for key, _ in ready:
+            if chunk := os.read(key.fd, 2**20):
+                key.data.extend(chunk)
+            else:
+                self._selector.unregister(key.fd)
+        del self.errors[:-ERROR_TAIL_BYTES]
+        return bool(ready)
+
+    def close(self) -> None:
+        self._selector.close()
+
+
+def _supervise(
+    process: "subprocess.Popen[bytes]",
+    pipes: _Pipes,
+    timeout_seconds: int,
+    reason_to_stop: Callable[[], str | None],
+) -> str | None:
+    started = looked = time.monotonic()
+    while len(pipes.output) <= MAX_OUTPUT_BYTES:
+        # Its exit ends the run, even if a child that it left behind still holds the pipes.
+        if process.poll() is not None:
+            if not pipes.read(0):
+                return _problem_of(process.returncode)
+        elif pipes.are_open:
+            pipes.read(_LOOK_SECONDS)
+        else:
+            with contextlib.suppress(subprocess.TimeoutExpired):
+                process.wait(_LOOK_SECONDS)
+        if (now := time.monotonic()) - started > timeout_seconds:
+            return f"Its program was stopped at its time limit of {timeout_seconds} s."
+        if now - looked >= _LOOK_SECONDS:
+            looked = now
+            if reason := reason_to_stop():
+                return reason
+    return f"Its program was stopped for printing more than {MAX_OUTPUT_BYTES // 2**20} MiB."
+
+
+def _problem_of(status: int) -> str | None:
+    if status < 0:
+        return f"Its program was killed by signal {-status}."
+    return f"Its program exited with status {status}." if status else None

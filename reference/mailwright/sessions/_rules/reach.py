@@ -1,0 +1,64 @@
+"""Who can see and address whom."""
+
+import re
+from collections.abc import Iterable
+from itertools import islice
+
+from mailwright.sessions._records import SessionRecord, State
+
+MAX_MENTIONS = 3
+MAX_LABEL_BYTES = 1024
+DORMANT_MS = 3_600_000
+
+PERSON = "@person"
+SCRIPT = "@script"
+"""The senders of what comes from a command line, typed or not. No session can have these keys."""
+
+_KEY = re.compile("[a-z0-9_-]{1,64}")
+_MENTION = re.compile(rf"@session\[((?:\\.|[^\\\]]){{1,{MAX_LABEL_BYTES}}})\]", re.DOTALL)
+
+
+def is_key(text: str) -> bool:
+    return bool(_KEY.fullmatch(text))
+
+
+def is_reachable(session: SessionRecord) -> bool:
+    return session.connected and session.kind != "internal"
+
+
+def is_writable(session: SessionRecord) -> bool:
+    return session.kind != "terminal"
+
+
+def is_launched(session: SessionRecord) -> bool:
+    return session.start is not None and session.start.by_launcher
+
+
+def is_listed(session: SessionRecord, viewer: SessionRecord, all_workspaces: bool) -> bool:
+    in_view = all_workspaces or session.workspace == viewer.workspace
+    return is_reachable(session) and in_view and session.key != viewer.key
+
+
+def shown_state(session: SessionRecord, is_live: bool) -> State:
+    return session.state if is_live else "idle"
+
+
+def offers_tools(session: SessionRecord, now_ms: int) -> bool:
+    return is_reachable(session) and now_ms - session.traffic_ms < DORMANT_MS
+
+
+def can_be_mentioned(session: SessionRecord) -> bool:
+    return session.kind != "internal"
+
+
+def mentioned_names(prompt: str) -> list[str]:
+    found = islice(_MENTION.finditer(prompt), MAX_MENTIONS)
+    return [re.sub(r"\\([\\\]])", r"\1", match[1]) for match in found]
+
+
+def mention_of(name: str) -> str:
+    return "@session[{}]".format(re.sub(r"([\\\]])", r"\\\1", name))
+
+
+def named(name: str, sessions: Iterable[SessionRecord]) -> list[SessionRecord]:
+    return [session for session in sessions if can_be_mentioned(session) and session.name == name]

@@ -1,0 +1,64 @@
+"""What `read_session` shows of a session, and how long it waits."""
+
+import re
+
+from mailwright.sessions._records import Exchange, SessionRecord
+
+SUMMARY_TURNS = 4
+SUMMARY_BYTES = 2048
+PROMPT_BYTES = 200
+WAIT_MS = 300_000
+
+_CUT_MARK = "…"
+
+
+def storable(text: str) -> str:
+    """Text that was never checked, with a replacement for each NUL and lone surrogate."""
+    return re.sub("[\0\ud800-\udfff]", "\ufffd", text)
+
+
+def cut(text: str, max_bytes: int) -> str:
+    """The text, or as much of its start as fits in `max_bytes` with a mark after it."""
+    text = storable(text[: max_bytes + 1])
+    content = text.encode()
+    if len(content) <= max_bytes:
+        return text
+    room = max_bytes - len(_CUT_MARK.encode())
+    return content[:room].decode(errors="ignore") + _CUT_MARK if room > 0 else ""
+
+
+def after_turn(turns: list[Exchange], prompt: str, answer: str) -> list[Exchange]:
+    return [*turns, Exchange(prompt, cut(answer, SUMMARY_BYTES))][-SUMMARY_TURNS:]
+
+
+def summary(turns: list[Exchange], current_prompt: str) -> str:
+    """The last turns, oldest first. Answers share the room fairly, and prompts get what is left."""
+    answers = _fit([f"Answer: {turn.answer}" for turn in turns], SUMMARY_BYTES)
+    prompts = [turn.prompt and f"Prompt: {turn.prompt}" for turn in turns]
+    prompts.append(current_prompt and f"Working on: {current_prompt}")
+    prompts = _fit(prompts, SUMMARY_BYTES - sum(_line_bytes(answer) for answer in answers))
+    lines = [line for pair in zip(prompts, [*answers, ""], strict=True) for line in pair]
+    return "\n".join(filter(None, lines))
+
+
+def _fit(lines: list[str], room_bytes: int) -> list[str]:
+    """Cut the longest lines until all fit."""
+    fitted = list(lines)
+    shortest_first = sorted(range(len(lines)), key=lambda index: _line_bytes(lines[index]))
+    for done, index in enumerate(shortest_first):
+        share_bytes = room_bytes // (len(lines) - done)
+        fitted[index] = cut(lines[index], max(0, share_bytes - 1))
+        room_bytes -= _line_bytes(fitted[index])
+    return fitted
+
+
+def _line_bytes(line: str) -> int:
+    return len(line.encode()) + 1 if line else 0
+
+
+def has_settled(session: SessionRecord, turn: int, is_running: bool) -> bool:
+    return session.turn != turn or not is_running
+
+
+def has_waited_enough(since_ms: int, now_ms: int) -> bool:
+    return now_ms - since_ms >= WAIT_MS

@@ -1,0 +1,134 @@
+"""How mail lands in a session, and what turns do to it. These change the record given.
+
+- The inbox is in the order accepted, and nothing is handed over ahead of mail that still waits.
+- Waiting mail is `started` (it has started a turn), `mid-turn` or `held`. Only held mail expires.
+- Handing it over makes it `claimed`, and it leaves the inbox when the host acknowledges it.
+"""
+
+from itertools import takewhile
+
+from mailwright import _taint
+from mailwright._taint import Taint
+from mailwright.sessions._records import Landing, Mail, Notice, SessionRecord
+from mailwright.sessions._rules import limits
+
+HOLD_MS = 300_000
+MAX_FAILED_HANDOVERS = 5
+MAX_NOTICES = 1000
+
+
+def waiting(session: SessionRecord) -> list[Mail]:
+    return [mail for mail in session.inbox if mail.stage in ("started", "mid-turn", "held")]
+
+
+def landing(target: SessionRecord, is_live: bool, hop: int) -> Landing:
+    if not is_live:
+        return "held"
+    if target.state == "idle":
+        return "started" if can_start_turn(hop) else "held"
+    is_behind_held_mail = any(mail.stage == "held" for mail in target.inbox)
+    if target.state == "running" and target.mid_turn_input and not is_behind_held_mail:
+        return "mid-turn"
+    return "held"
+
+
+def can_start_turn(hop: int) -> bool:
+    """Only a started session's answer gets this far when it is past the limit."""
+    return not limits.is_past_hop_limit(hop)
+
+
+def expiry_ms(accepted_ms: int) -> int:
+    """The first moment at which a held message has expired."""
+    return accepted_ms + HOLD_MS + 1
+
+
+def expired(session: SessionRecord, now_ms: int) -> list[Mail]:
+    return [m for m in session.inbox if m.expires_ms is not None and now_ms >= m.expires_ms]
+
+
+def add_notice(sender: SessionRecord, notice: Notice) -> None:
+    sender.notices = [*sender.notices, notice][-MAX_NOTICES:]
+
+
+def start_turn(session: SessionRecord) -> None:
+    """All the mail that waits opens with it."""
+    session.state = "running"
+    session.turn += 1
+    session.turn_is_fetched = False
+    session.depth_is_inherited = True
+    session.mentioned = []
+    session.prompt = ""
+    for mail in waiting(session):
+        mail.stage, mail.expires_ms = "started", None
+
+
+def start_turn_for_mail(session: SessionRecord) -> None:
+    if session.state == "idle" and any(can_start_turn(mail.hop) for mail in waiting(session)):
+        start_turn(session)
+
+
+def end_turn(session: SessionRecord) -> None:
+    session.state = "idle"
+    session.turn_is_fetched = True
+    session.mentioned = []
+
+
+def call_off_empty_turn(session: SessionRecord) -> None:
+    """End a turn whose mail was taken away before the host learnt of it."""
+    if not session.turn_is_fetched and not waiting(session):
+        end_turn(session)
+
+
+def opening_mail(session: SessionRecord) -> list[Mail]:
+    return list(takewhile(lambda mail: mail.stage == "started", waiting(session)))
+
+
+def step_mail(session: SessionRecord) -> list[Mail]:
+    if session.state == "idle":
+        return []
+    return list(takewhile(lambda mail: mail.stage != "held", waiting(session)))
+
+
+def hand_over(session: SessionRecord, mail: Mail, taint: Taint) -> None:
+    merge_taint(session, taint)
+    session.depth = depth_after(session, mail.hop)
+    session.depth_is_inherited = False
+    mail.stage, mail.expires_ms = "claimed", None
+
+
+def depth_after(session: SessionRecord, hop: int) -> int:
+    return hop if session.depth_is_inherited else max(session.depth, hop)
+
+
+def fail_handover(mail: Mail) -> None:
+    """It is offered again at the next turn boundary, unless it has failed too often."""
+    mail.failed_handovers += 1
+    mail.stage = "held" if mail.failed_handovers % MAX_FAILED_HANDOVERS else "set-aside"
+
+
+def offer_again(mail: Mail) -> None:
+    """It gets five more handovers, and is still marked as a redelivery."""
+    mail.stage = "held"
+
+
+def take_human_input(session: SessionRecord, now_ms: int) -> None:
+    session.human_ms = now_ms
+    session.depth = 0
+    session.depth_is_inherited = False
+
+
+def taint_of(session: SessionRecord) -> Taint:
+    return _taint.from_record(session.taint)
+
+
+def merge_taint(session: SessionRecord, taint: Taint) -> None:
+    session.taint = _taint.to_record(taint_of(session) | taint)
+
+
+def is_interlocked(taint: Taint) -> bool:
+    return taint.private and taint.untrusted
+
+
+def is_requested(sender: SessionRecord, target: str) -> bool:
+    """Whether a person started the sender's turn, and mentioned this target."""
+    return target in sender.mentioned

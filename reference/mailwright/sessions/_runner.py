@@ -1,0 +1,127 @@
+"""The detached process that hosts a launcher's session for its one turn."""
+
+import contextlib
+import os
+import signal
+import tempfile
+import time
+from pathlib import Path
+
+import msgspec
+
+from mailwright import _taint
+from mailwright._errors import Refused, StoreError
+from mailwright._stores import open_store
+from mailwright._stores.files import disk
+from mailwright._taint import Taint
+from mailwright.sessions import _program
+from mailwright.sessions._host import Session
+from mailwright.sessions._launchers import Job
+from mailwright.sessions._rules import limits, reading, retention
+from mailwright.sessions._sessions import Sessions
+
+_PREVIEW_BYTES = 1024
+_FINISH_SECONDS = 600
+_RETRY_SECONDS = 1
+
+
+def main(encoded_job: bytes) -> None:
+    """If this dies or gives up, the starter is told so by whoever next looks."""
+    job = msgspec.json.decode(encoded_job, type=Job)
+    with Sessions(open_store(job.store, Path(job.directory))) as sessions:
+        session = _register(sessions, job.key)
+        if turn := session.wake():
+            session.acknowledge(turn.ids)
+            ending, taint = _run(sessions, job, turn.messages[0].body)
+        else:
+            ending, taint = _program.Ending("It was disconnected before it began."), _taint.CLEAN
+        answer = _fit(_answer_of(ending), Path(job.answers), job.key)
+        _finish(sessions, job.key, answer, bool(ending.problem), taint)
+
+
+def _register(sessions: Sessions, key: str) -> Session:
+    known = next(each for each in sessions.overview() if each.key == key)
+    return sessions.register(key, name=known.name, agent=known.agent, workspace=known.workspace)
+
+
+def _run(sessions: Sessions, job: Job, task: str) -> tuple[_program.Ending, Taint]:
+    signals: list[int] = []
+    for number in (signal.SIGTERM, signal.SIGINT, signal.SIGHUP):
+        signal.signal(number, lambda received, _: signals.append(received))
+
+    def reason_to_stop() -> str | None:
+        try:
+            sessions.view(job.key)
+        except Refused:
+            return "It was deleted."
+        except StoreError:
+            pass  # The program's work is worth keeping until the store is back.
+        return f"It was stopped by signal {signals[0]}." if signals else None
+
+    with tempfile.TemporaryDirectory(prefix="mailwright-") as folder:
+        report = Path(folder, "taint.json")
+        environment = os.environ | {
+            "MAILWRIGHT_SESSION": job.key,
+            "MAILWRIGHT_MODEL": job.model or "",
+            "MAILWRIGHT_REASONING": job.reasoning or "",
+            "MAILWRIGHT_TAINT_FILE": str(report),
+        }
+        ending = _program.run(job.argv, task, environment, job.timeout_seconds, reason_to_stop)
+        return ending, _reported_taint(report) if job.reports_taint else _taint.UNKNOWN
+
+
+def _reported_taint(report: Path) -> Taint:
+    try:
+        return _taint.from_record(msgspec.json.decode(report.read_text("utf-8-sig")))
+    except (OSError, ValueError):
+        return _taint.UNKNOWN
+
+
+def _answer_of(ending: _program.Ending) -> str:
+    if not ending.problem:
+        return ending.output
+    parts = {"The end of its stderr": ending.errors.strip(), "Its output": ending.output.strip()}
+    return "\n\n".join([ending.problem, *(f"{what}:\n{t}" for what, t in parts.items() if t)])
+
+
+def _fit(answer: str, folder: Path, key: str) -> str:
+    """The answer, or a pointer to it if it is too long for a message."""
+    content = reading.storable(answer).encode()
+    if len(content) <= limits.MAX_MESSAGE_BYTES:
+        return answer
+    path = folder / f"{key}.txt"
+    try:
+        disk.make_folder(folder)
+        _remove_old_answers(folder)
+        disk.replace_file(path, content)
+    except OSError as error:
+        cause = f"The rest could not be saved in {folder}: {error.strerror}."
+        return f"{reading.cut(answer, limits.MAX_MESSAGE_BYTES // 2)}\n\n{cause}"
+    pointer = f"The whole text ({len(content):,} bytes) is in the file {path}"
+    return f"{pointer}\nIt begins:\n\n{reading.cut(answer, _PREVIEW_BYTES)}"
+
+
+def _remove_old_answers(folder: Path) -> None:
+    oldest_seconds = time.time() - retention.LEDGER_DAYS * retention.DAY_MS / 1000
+    for path in folder.glob("s-*.txt*"):
+        with contextlib.suppress(OSError):
+            if path.stat().st_mtime < oldest_seconds:
+                path.unlink()
+
+
+def _finish(sessions: Sessions, key: str, answer: str, failed: bool, taint: Taint) -> None:
+    """Outlast a full disk or a restarting server, since the answer exists nowhere else."""
+    session, deadline = sessions.hosted(key), time.monotonic() + _FINISH_SECONDS
+    while time.monotonic() < deadline:
+        try:
+            session.mark_read(private=taint.private, untrusted=taint.untrusted)
+            session.finish(answer, failed=failed)
+        except StoreError:
+            time.sleep(_RETRY_SECONDS)
+        except Refused as refused:
+            if refused.refusal != "not-host":
+                return  # It has been deleted.
+            with contextlib.suppress(StoreError):
+                _register(sessions, key)
+        else:
+            return

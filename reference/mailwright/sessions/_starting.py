@@ -1,0 +1,94 @@
+"""Sessions that a session starts: the task that goes out, and the one answer that comes back."""
+
+from mailwright import _taint
+from mailwright.sessions import _post
+from mailwright.sessions._records import Message, Running, SessionRecord, Start
+from mailwright.sessions._rules import limits, reach, reading, refusals, retention, turns
+from mailwright.sessions._transaction import Transaction
+
+NEW = "@new"
+"""The target that the ledger gives for a start that was refused."""
+
+
+def start(tx: Transaction, start: Start, task: str, agent: str, reports_taint: bool) -> str:
+    """Make the session, with its task waiting for whichever process registers its key."""
+    limits.check_text(task)
+    starter = tx.session(start.starter)
+    if not starter or starter.kind == "internal":
+        raise refusals.not_connected()
+    if not reach.is_writable(starter):
+        raise refusals.terminal()
+    if not reports_taint and turns.is_interlocked(turns.taint_of(starter)):
+        raise refusals.interlock()
+    account, hop = _post.account_of(tx, starter.key), limits.next_hop(starter.depth)
+    _post.check_hop_and_rate(account, hop)
+    key = tx.new_id("s")
+    if start.by_launcher:
+        fail_the_dead(tx)
+        if len(tx.all(Running)) >= limits.MAX_LAUNCHED_SESSIONS:
+            raise refusals.busy()
+        tx.put(key, Running(tx.now_ms))
+    agent = reading.cut(agent, reach.MAX_LABEL_BYTES)
+    session = SessionRecord(
+        key=key,
+        name=f"{agent} {key}",
+        agent=agent,
+        workspace=starter.workspace,
+        taint=_taint.to_record(_taint.CLEAN if reports_taint else _taint.UNKNOWN),
+        start=start,
+    )
+    tx.put(key, session)
+    starter.connected = session.connected = True
+    _post.charge(tx, account, key, task)
+    _post.accept(tx, starter, session, task, hop, "started", "task")
+    return key
+
+
+def answer(tx: Transaction, session: SessionRecord, text: str, failed: bool) -> None:
+    """Send the starter its answer, unless it has had one. No limit or expiry applies."""
+    start = session.start
+    if not start or start.finished_ms is not None:
+        return
+    start.finished_ms = tx.now_ms
+    if start.by_launcher:
+        tx.delete(Running, session.key)
+        tx.remind(session.key, tx.now_ms + retention.LAUNCHED_SESSION_MS)
+    # A starter that was deleted has a stand-in, so that the ledger still gets the text.
+    starter = tx.session(start.starter) or SessionRecord(
+        key=start.starter, name="", agent="", workspace=""
+    )
+    hop = limits.next_hop(session.depth)
+    is_deliverable = reach.is_reachable(starter)
+    landing = turns.landing(starter, is_deliverable and tx.is_live(starter), hop)
+    body = reading.storable(text) if text.strip() else "(no output)"
+    mail = _post.accept(tx, session, starter, body, hop, landing, "failure" if failed else "answer")
+    if not is_deliverable:
+        _post.end(tx, starter, mail, "undeliverable")
+
+
+def fail(tx: Transaction, session: SessionRecord, reason: str) -> None:
+    """Answer for a launcher's session that no longer can."""
+    for mail in list(session.inbox):
+        # The failure continues the task's chain, or a loop of failed starts would never end.
+        session.depth = max(session.depth, mail.hop)
+        tx.record("undeliverable", id=mail.id, sender=mail.sender, target=session.key)
+        tx.delete(Message, mail.id)
+    session.inbox = []
+    turns.end_turn(session)
+    answer(tx, session, reason, failed=True)
+
+
+def is_coming_up(tx: Transaction, session: SessionRecord) -> bool:
+    """Whether a launcher's process is on its way to registering this session."""
+    running = session.host is None and tx.get(Running, session.key)
+    return bool(running and abs(tx.now_ms - running.since_ms) <= retention.LAUNCH_GRACE_MS)
+
+
+def fail_the_dead(tx: Transaction) -> None:
+    """Nothing announces a death, so this is called wherever one would matter."""
+    for key in tx.all(Running):
+        session = tx.session(key)
+        if not session:
+            tx.delete(Running, key)
+        elif not (tx.is_live(session) or is_coming_up(tx, session)):
+            fail(tx, session, "Its process died before it answered.")
