@@ -17,7 +17,7 @@ _EDITS: dict[str, dict[str, object]] = {
 class FilesBackend(Backend):
     name = "mailwright (files)"
 
-    def connect(self, folder: Path, namespace: str, options: dict[str, str]) -> Store:
+    def open_store(self, folder: Path, namespace: str, options: dict[str, str]) -> Store:
         self._folder = folder
         return FileStore(folder, self.random)
 

@@ -30,7 +30,7 @@ class Backend(SessionOperations, ABC):
         self._is_open = False
 
     @abstractmethod
-    def connect(self, folder: Path, namespace: str, options: dict[str, str]) -> Store:
+    def open_store(self, folder: Path, namespace: str, options: dict[str, str]) -> Store:
         """Open the store, with `self.random` as the source of its tokens."""
 
     @abstractmethod
@@ -50,7 +50,7 @@ class Backend(SessionOperations, ABC):
     ) -> None:
         self.close()
         self.random = Random(seed)
-        self.store = self.connect(Path(folder), namespace, options)
+        self.store = self.open_store(Path(folder), namespace, options)
         self._settings = Settings(**limits)
         self._mailbox = Mailbox(
             self.store, lambda: self._settings, clock=self.clock, random=self.random

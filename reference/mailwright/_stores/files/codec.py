@@ -13,6 +13,9 @@ from mailwright._records import DELIVERED, DISMISSED, Entry, Message, checksum
 # JSON can spend six bytes on one, and a record has other fields too.
 LARGEST_FILE_BYTES = 8 * LARGEST_BODY_BYTES
 
+# As long as a token, so that a claim leaves a file's length as it is.
+NO_CLAIMER = "0" * 16
+
 _LONGEST_REPLY_TO = 1024
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 _LAST_NS = 253_402_300_800 * 10**9 - 1  # The end of the year 9999.
@@ -24,6 +27,7 @@ _FRACTION = re.compile(r"\.\d{6}(\d{1,3})")
 class _Record(msgspec.Struct, kw_only=True):
     id: str
     status: str
+    claimed_by: str | None = NO_CLAIMER
     sender: str = msgspec.field(name="from")
     from_session: str | None = None
     to: str
@@ -36,7 +40,6 @@ class _Record(msgspec.Struct, kw_only=True):
     delivered_to: str | None = None
     dismissed_at: str | None = None
     sent_at: str | None = None
-    claimed_by: str | None = None
     failed_handovers: int = 0
     redelivery: bool = False
 
@@ -74,7 +77,7 @@ def _message(record: _Record) -> Message:
         record.id,
         checksum(record.body),
         record.status,
-        record.claimed_by,
+        None if record.claimed_by == NO_CLAIMER else record.claimed_by,
         record.failed_handovers,
         record.redelivery,
         parse_time(resolved_at) if resolved_at else None,
@@ -89,12 +92,13 @@ def _message(record: _Record) -> Message:
     )
 
 
-def encode(message: Message, after_ns: int) -> bytes:
-    """A new message's file, placed after the one whose place is `after_ns`.
+def encode(message: Message, after_ns: int) -> tuple[bytes, int]:
+    """A new message's file, and its place in the order, which is after `after_ns`.
 
     The order lives in `created_at`, which mecha keeps when it rewrites a file. So that field runs
     ahead of a clock that stands still or has stepped back, and `sent_at` has the clock's reading.
     """
+    place = place_after(after_ns, _to_ns(message.sent_at))
     record = _Record(
         id=message.id,
         status=message.status,
@@ -105,10 +109,10 @@ def encode(message: Message, after_ns: int) -> bytes:
         reply_to=message.reply_to,
         taint=_taint.to_record(message.taint),
         taint_recorded=True,
-        created_at=_format_ns(place_after(after_ns, _to_ns(message.sent_at))),
+        created_at=_format_ns(place),
         sent_at=message.sent_at.isoformat(),
     )
-    return _pretty(record)
+    return _pretty(record), place
 
 
 def place_after(last_ns: int, now_ns: int) -> int:
@@ -116,11 +120,7 @@ def place_after(last_ns: int, now_ns: int) -> int:
 
 
 def updated(content: bytes, entry: Entry) -> bytes:
-    """A file with its state changed and every other field, known or not, as it was.
-
-    It is always longer than before. Inodes are reused and timestamps are coarse, so the size is
-    what lets a reader see from `stat` alone that a file was rewritten.
-    """
+    """A file with its state changed and every other field, known or not, as it was."""
     fields: dict[str, object] = dict(
         msgspec.json.decode(content.decode("utf-8-sig"), type=dict[str, msgspec.Raw])
     )
@@ -130,11 +130,11 @@ def updated(content: bytes, entry: Entry) -> bytes:
         delivered_at=resolved_at if entry.status == DELIVERED else None,
         delivered_to=entry.delivered_to,
         dismissed_at=resolved_at if entry.status == DISMISSED else None,
-        claimed_by=entry.claimer,
+        claimed_by=entry.claimer or NO_CLAIMER,
         failed_handovers=entry.failures,
         redelivery=entry.redelivery,
     )
-    return _pretty(fields)[:-1].ljust(len(content)) + b"\n"
+    return _pretty(fields)
 
 
 def _pretty(record: object) -> bytes:

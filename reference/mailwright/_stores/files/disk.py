@@ -78,12 +78,13 @@ def write_all(descriptor: int, content: bytes) -> None:
         content = content[os.write(descriptor, content) :]
 
 
-def write_synced(path: AnyPath, content: bytes) -> None:
+def write_synced(path: AnyPath, content: bytes) -> os.stat_result:
     """Write a file that is about to be renamed into place. If that fails, it is removed."""
     descriptor = open_private(path, os.O_WRONLY | os.O_TRUNC)
     try:
         write_all(descriptor, content)
         sync(descriptor)
+        return os.fstat(descriptor)
     except OSError:
         discard(path)
         raise

@@ -1,7 +1,14 @@
-"""Reads one mailbox's folder, and remembers enough of it to read little next time.
+"""Reads and writes one mailbox's folder, and remembers enough of it to read little next time.
 
 Each look lists the folder, so no timestamp can hide new mail. A resolved message never changes, so
-its file is read once. Any other is read again when `stat` shows that it was rewritten.
+its file is read once. Any other is read again when `stat` shows a change. Inodes are reused and
+timestamps are coarse, so each of the two ways to write makes sure that it shows:
+
+- A rewrite is a synced sibling, renamed into place, and is longer than the file that it replaces.
+- A first claim changes only letters inside two strings in the file's first disk sector. It is made
+  in place with no sync, as any mix of old and new bytes is a whole message, and then moves the
+  file's time back. If it is cut short before that, nothing was handed over, so a reader that still
+  takes the message for pending is right.
 """
 
 import errno
@@ -9,19 +16,23 @@ import os
 import stat
 
 from msgspec import Struct
+from msgspec.structs import replace
 
-from mailwright._records import RESOLVED, UNREADABLE, Entry, Message, Unreadable
+from mailwright._records import CLAIMED, PENDING, RESOLVED, UNREADABLE, Entry, Message, Unreadable
 from mailwright._stores.files import codec, disk
 
 # These say something lasting about one file. Any other error may pass.
 _NOT_A_MESSAGE = (errno.ELOOP, errno.EACCES, errno.ENXIO, errno.EOPNOTSUPP)
+_REMEMBERED_BYTES = 4096
+_START_BYTES = 256
+_BACKDATE_NS = 2 * 10**9
 
 
 class File(Struct, frozen=True):
     message: Message
     place: int
     content: bytes
-    version: tuple[int, ...]
+    version: tuple[int, ...] = ()
 
 
 class _Known(Struct, frozen=True):
@@ -44,7 +55,7 @@ class Look(Struct, frozen=True):
 
     def last_place(self) -> int:
         places = [known.place for known in self.unresolved.values()]
-        return max([*places, *self.resolved_places.values()], default=0)
+        return max([max(self.resolved_places.values(), default=0), *places])
 
 
 def message_ids(names: set[str]) -> list[str]:
@@ -62,6 +73,7 @@ class Folder:
         self.path = f"{root}/{recipient}"
         self._recipient = recipient
         self._latest = Look()
+        self._written: dict[str, File] = {}
 
     def file_path(self, id: str) -> str:
         return f"{self.path}/{id}.json"
@@ -69,31 +81,61 @@ class Folder:
     def look(self) -> Look:
         before = self._latest
         names = disk.list_folder(self.path)
-        if names == before.names and not before.unresolved:
+        others, resolved = before.others, before.resolved_places
+        if names != before.names:
+            others = set(names).difference(resolved)
+            if len(names) - len(others) != len(resolved):
+                resolved = {name: resolved[name] for name in names if name in resolved}
+        elif not before.unresolved:
             return before
-        present = set(names)
-        resolved = before.resolved_places.copy()
-        for name in resolved.keys() - present:
-            del resolved[name]
-        unresolved = {}
-        others = present.difference(resolved)
+        unresolved, newly_resolved = {}, {}
         for id in message_ids(others):
             name = f"{id}.json"
             if known := self._know(id, before.unresolved.get(name)):
                 if known.entry.status in RESOLVED:
-                    resolved[name] = known.place
+                    newly_resolved[name] = known.place
                 else:
                     unresolved[name] = known
+        if newly_resolved:
+            others, resolved = others.difference(newly_resolved), resolved | newly_resolved
         self._latest = latest = Look(names, others, resolved, unresolved)
         return latest
 
     def forget(self) -> None:
         self._latest = Look()
 
+    def write(self, changes: list[tuple[File | None, File]]) -> None:
+        """Store each pair's new file in place of its old one. Hold the lock.
+
+        Siblings are all written before any is renamed, so that a full disk changes none of them.
+        """
+        written, drafts = [], []
+        try:
+            for old, new in changes:
+                path = self.file_path(new.message.id)
+                if old and _is_small_claim(old, new) and (status := _overwrite_start(path, new)):
+                    written.append(replace(new, version=_version(status)))
+                    continue
+                content = new.content[:-1].ljust(len(old.content) if old else 0) + b"\n"
+                drafts.append(path)
+                status = disk.write_synced(f"{path}.tmp", content)
+                written.append(replace(new, content=content, version=_version(status)))
+            for path in drafts:
+                disk.rename(f"{path}.tmp", path)
+        except OSError:
+            for path in drafts:
+                disk.discard(f"{path}.tmp")
+            raise
+        self._written = {
+            file.message.id: file for file in written if len(file.content) <= _REMEMBERED_BYTES
+        }
+
     def read(self, id: str) -> File | Unreadable | None:
         """None if the file is gone."""
         path = self.file_path(id)
         try:
+            if (ours := self._written.get(id)) and ours.version == _version(os.lstat(path)):
+                return ours
             content, status = _read_regular(path)
             return File(*codec.decode(content, self._recipient, id), content, _version(status))
         except FileNotFoundError:
@@ -133,5 +175,28 @@ def _read_regular(path: str) -> tuple[bytes, os.stat_result]:
         while len(content) < status.st_size and (more := os.read(descriptor, status.st_size)):
             content += more
         return content, status
+    finally:
+        os.close(descriptor)
+
+
+def _is_small_claim(old: File, new: File) -> bool:
+    return (
+        (old.message.status, new.message.status) == (PENDING, CLAIMED)
+        and len(old.content) == len(new.content)
+        and old.content[_START_BYTES:] == new.content[_START_BYTES:]
+    )
+
+
+def _overwrite_start(path: str, new: File) -> os.stat_result | None:
+    """None if the file is read-only."""
+    try:
+        descriptor = os.open(path, os.O_WRONLY | os.O_NOFOLLOW)
+    except PermissionError:
+        return None
+    try:
+        before = os.fstat(descriptor)
+        disk.write_all(descriptor, new.content[:_START_BYTES])
+        os.utime(descriptor, ns=(before.st_atime_ns, before.st_mtime_ns - _BACKDATE_NS))
+        return os.fstat(descriptor)
     finally:
         os.close(descriptor)

@@ -1,7 +1,6 @@
 """Mailboxes as folders of JSON files.
 
-A file is only ever replaced by a rename, of a sibling that was synced first. So a reader needs no
-lock, and neither a kill nor a power cut can leave a message torn or empty.
+A message's file is whole at every moment (folder.py says how), so only writers take the lock.
 """
 
 import contextlib
@@ -9,6 +8,8 @@ import itertools
 import os
 import re
 from collections.abc import Collection, Iterator, Sequence
+
+from msgspec.structs import asdict, replace
 
 from mailwright._config import NAME_PATTERN
 from mailwright._errors import StoreError
@@ -40,18 +41,20 @@ class FileTransaction:
     def add(self, message: Message) -> None:
         if f"{message.id}.json" in self._look.names:
             raise StoreError(f"the id {message.id} is taken: send the message again")
-        self._replace({message.id: codec.encode(message, self._look.last_place())})
+        content, place = codec.encode(message, self._look.last_place())
+        self._folder.write([(None, File(message, place, content))])
 
     def update(self, entries: Sequence[Entry]) -> None:
-        contents = {}
+        changes: list[tuple[File | None, File]] = []
         for entry in entries:
             file = self._loaded.get(entry.id) or self._read(entry.id)
             if not isinstance(file, File):
                 raise StoreError(f"{self._folder.file_path(entry.id)} was edited while in use")
-            contents[entry.id] = codec.updated(file.content, entry)
+            message = replace(file.message, **asdict(entry))
+            changes.append((file, File(message, file.place, codec.updated(file.content, entry))))
             if entry.status in RESOLVED:
                 self._newly_resolved[f"{entry.id}.json"] = file.place
-        self._replace(contents)
+        self._folder.write(changes)
 
     def quarantine(self, record: Unreadable) -> Unreadable:
         stem = os.fsdecode(os.fsencode(record.id)[:200])
@@ -63,8 +66,7 @@ class FileTransaction:
 
     def drop_resolved(self, keep: int) -> None:
         places = self._look.resolved_places | self._newly_resolved
-        in_order = sorted(zip(places.values(), places, strict=True))
-        for _, name in in_order[: max(0, len(places) - keep)]:
+        for name in sorted(places, key=places.__getitem__)[: max(0, len(places) - keep)]:
             # A person may have made it pending again by hand since it was last read.
             file = self._folder.read(name.removesuffix(".json"))
             if isinstance(file, File) and file.message.status in RESOLVED:
@@ -77,19 +79,6 @@ class FileTransaction:
         if isinstance(file, File):
             self._loaded[id] = file
         return file
-
-    def _replace(self, contents: dict[str, bytes]) -> None:
-        """All are written before any is renamed, so that a full disk changes nothing."""
-        paths = [self._folder.file_path(id) for id in contents]
-        try:
-            for path, content in zip(paths, contents.values(), strict=True):
-                disk.write_synced(f"{path}.tmp", content)
-            for path in paths:
-                disk.rename(f"{path}.tmp", path)
-        except OSError:
-            for path in paths:
-                disk.discard(f"{path}.tmp")
-            raise
 
 
 class FileMail(FileRuns):
