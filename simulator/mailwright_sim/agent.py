@@ -4,60 +4,67 @@ import contextlib
 import os
 import select
 import signal
-import subprocess
 import threading
 import time
 from collections.abc import Callable
+from io import FileIO
 from typing import Any, NoReturn
 
 import psutil
 
-from mailwright_sim.backend import Backend
 from mailwright_sim.errors import BackendError
 from mailwright_sim.protocol import R, Request, WaitMail
-from mailwright_sim.warden import Warden, kill_tree
+from mailwright_sim.spawner import Spawner
+from mailwright_sim.stepping.tap import Tap
+from mailwright_sim.warden import kill_tree
 from mailwright_sim.wire import Reply, decode_reply, encode_request
 
 MAX_REPLY_BYTES = 16 * 1024 * 1024
 _STDERR_TAIL_BYTES = 2000
 _CHUNK_BYTES = 1 << 16
+_EXIT_SECONDS = 1
 
 TrafficLog = Callable[[int, str, bytes], None]
 """Is given a process id, `>` for a request or `<` for a reply, and the line."""
 
 
+class Silence(BackendError):
+    """No answer came in time."""
+
+
 class Agent:
-    """Any breach of the protocol kills the process and raises `BackendError`."""
+    """Any breach of the protocol kills the process and raises `BackendError`.
+
+    A `stepped` agent has a `tap`, by which it can be held at its system calls.
+    """
 
     def __init__(
-        self, backend: Backend, warden: Warden, timeout_seconds: float, log: TrafficLog | None
+        self, spawner: Spawner, timeout_seconds: float, log: TrafficLog | None, *, stepped: bool
     ) -> None:
-        try:
-            self._process = subprocess.Popen(
-                backend.argv,
-                stdin=subprocess.PIPE,
-                stdout=subprocess.PIPE,
-                stderr=subprocess.PIPE,
-                bufsize=0,
-                env=warden.environment,
-                start_new_session=True,
+        self.tap: Tap | None = None
+        with contextlib.ExitStack() as theirs, contextlib.ExitStack() as on_failure:
+            (their_input, self._stdin), (self._stdout, their_output), (errors, their_errors) = (
+                _pipe() for _ in range(3)
             )
-        except OSError as error:
-            raise BackendError(f"cannot start {backend.argv[0]!r}: {error.strerror}") from None
-        assert self._process.stdin
-        assert self._process.stdout
+            for ours in (self._stdin, self._stdout, errors):
+                on_failure.enter_context(ours)
+            ends = [theirs.enter_context(end) for end in (their_input, their_output, their_errors)]
+            if stepped:
+                self._process, self.tap = spawner.start_filtered([end.fileno() for end in ends])
+            else:
+                self._process = spawner.start([end.fileno() for end in ends])
+            on_failure.pop_all()
+        os.set_blocking(self._stdin.fileno(), False)
         self.pid = self._process.pid
         self.alive = True
         self.pending: Request[Any] | None = None
-        warden.watch(self.pid)
-        self._stdin, self._stdout = self._process.stdin, self._process.stdout
-        os.set_blocking(self._stdin.fileno(), False)
-        self._timeout_seconds = timeout_seconds
+        self.timeout_seconds = timeout_seconds
+        self._taps = spawner.taps
         self._log = log
         self._seq = 0
         self._received = bytearray()
         self._stderr = b""
-        self._stderr_reader = threading.Thread(target=self._keep_stderr_tail, daemon=True)
+        self._stderr_reader = threading.Thread(target=self._keep_tail, args=[errors], daemon=True)
         self._stderr_reader.start()
 
     def fileno(self) -> int:
@@ -83,7 +90,7 @@ class Agent:
     def collect(self) -> Reply[Any]:
         """Wait for the reply to the pending request."""
         blocks_ms = self.pending.timeout_ms if isinstance(self.pending, WaitMail) else 0
-        deadline = time.monotonic() + self._timeout_seconds + blocks_ms / 1000
+        deadline = time.monotonic() + self.timeout_seconds + blocks_ms / 1000
         while (reply := self._take_reply()) is None:
             self._await(self.fileno(), select.POLLIN, deadline)
             self._read()
@@ -102,6 +109,8 @@ class Agent:
                 kill_tree(psutil.Process(self.pid))
             with contextlib.suppress(ProcessLookupError, PermissionError):
                 os.killpg(self.pid, signal.SIGKILL)
+            if self.tap:
+                self._taps.remove(self.tap)
         if reap:
             self._process.wait()
             self._stdin.close()
@@ -114,17 +123,17 @@ class Agent:
         """Close its input, which asks it to exit."""
         self._stdin.close()
 
-    def fail(self, cause: str) -> NoReturn:
+    def fail(self, cause: str, kind: type[BackendError] = BackendError) -> NoReturn:
         self.kill()
         self._stderr_reader.join(1)
-        raise BackendError(cause, self._stderr.decode(errors="replace"))
+        raise kind(cause, self._stderr.decode(errors="replace"))
 
     @property
     def _op(self) -> str:
         return f"`{self.pending.op}`" if self.pending else "any request"
 
     def _write(self, data: bytes) -> None:
-        deadline = time.monotonic() + self._timeout_seconds
+        deadline = time.monotonic() + self.timeout_seconds
         while data:
             try:
                 data = data[os.write(self._stdin.fileno(), data) :]
@@ -134,11 +143,10 @@ class Agent:
                 return  # Reading tells more: what it printed, or how it ended.
 
     def _await(self, descriptor: int, event: int, deadline: float) -> None:
-        poller = select.poll()
-        poller.register(descriptor, event)
-        remaining_seconds = deadline - time.monotonic()
-        if remaining_seconds <= 0 or not poller.poll(remaining_seconds * 1000):
-            self.fail(f"the backend did not answer {self._op} in {self._timeout_seconds:g} s")
+        while (remaining_seconds := deadline - time.monotonic()) > 0:
+            if self._taps.wait([descriptor], remaining_seconds, event):
+                return
+        self.fail(f"the backend did not answer {self._op} in {self.timeout_seconds:g} s", Silence)
 
     def _read(self) -> None:
         chunk = os.read(self.fileno(), _CHUNK_BYTES)
@@ -165,14 +173,19 @@ class Agent:
         return reply
 
     def _ending(self) -> str:
-        try:
-            status = self._process.wait(1)
-        except subprocess.TimeoutExpired:
-            return "closed its output"
+        deadline = time.monotonic() + _EXIT_SECONDS
+        while (status := self._process.poll()) is None:
+            if time.monotonic() > deadline:
+                return "closed its output"
+            self._taps.wait([], _EXIT_SECONDS / 200)
         return f"died of signal {-status}" if status < 0 else f"exited with status {status}"
 
-    def _keep_stderr_tail(self) -> None:
-        assert self._process.stderr
-        with self._process.stderr as stderr:
+    def _keep_tail(self, stderr: FileIO) -> None:
+        with stderr:
             while chunk := stderr.read(_CHUNK_BYTES):
                 self._stderr = (self._stderr + chunk)[-_STDERR_TAIL_BYTES:]
+
+
+def _pipe() -> tuple[FileIO, FileIO]:
+    reading, writing = os.pipe()
+    return FileIO(reading, "r"), FileIO(writing, "w")

@@ -11,19 +11,28 @@ class Backend:
 
     argv: tuple[str, ...]
     options: dict[str, str] = field(default_factory=dict)
+    python_target: str | None = None
+    fork_safe: bool = False
 
     @classmethod
     def command(cls, line: str, options: dict[str, str] | None = None) -> "Backend":
-        """A program that speaks the protocol. The line is split as a shell would, but run by none."""
+        """A program that speaks the protocol. The line is split as by a shell, but run by none."""
         argv = tuple(shlex.split(line))
         if not argv:
             raise ValueError("the command is empty")
         return cls(argv, options or {})
 
     @classmethod
-    def python(cls, target: str, options: dict[str, str] | None = None) -> "Backend":
-        """A Python backend, given as `module:factory`."""
+    def python(
+        cls, target: str, options: dict[str, str] | None = None, *, fork_safe: bool = False
+    ) -> "Backend":
+        """A Python backend, given as `module:factory`.
+
+        With `fork_safe` the module is imported once and every agent is forked from there, which is
+        far quicker. It must then keep nothing from import time that belongs to one process.
+        """
         module, _, factory = target.partition(":")
         if not (module and factory):
             raise ValueError(f"expected module:factory, got {target!r}")
-        return cls((sys.executable, "-P", "-m", "mailwright_sim.host", target), options or {})
+        argv = (sys.executable, "-P", "-m", "mailwright_sim.host", target)
+        return cls(argv, options or {}, target, fork_safe)

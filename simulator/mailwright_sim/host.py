@@ -1,5 +1,6 @@
 """Serves a Python backend over the protocol: `python -m mailwright_sim.host module:factory`."""
 
+import fcntl
 import inspect
 import json
 import os
@@ -20,20 +21,38 @@ _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 _PROFILE_ATTRIBUTES = ("name", "claims", "limits", "clock", "handover", "lease_ms")
 
 
+class FrozenClock:
+    """freezegun, for the whole process."""
+
+    def __init__(self) -> None:
+        # By default freezegun gives real time to modules named queue..., threading... and gi...
+        freezegun.configure(default_ignore_list=[])
+        self._freezer = freezegun.freeze_time(_EPOCH, real_asyncio=True)
+        self._time: Any = None
+
+    def freeze(self) -> None:
+        self._time = self._time or self._freezer.start()
+
+    def thaw(self) -> None:
+        self._freezer.stop()
+        self._time = None
+
+    def move_to(self, now_ms: int) -> None:
+        self._time.move_to(_EPOCH + timedelta(milliseconds=now_ms))
+
+
 class Host:
     """Turns requests into calls of a backend's methods, with the clock frozen at `now`."""
 
-    def __init__(self, backend: object) -> None:
+    def __init__(self, backend: object, clock: FrozenClock) -> None:
         self._backend = backend
+        self._clock = clock
         self._methods = {
             op: _bind(op, getattr(backend, op))
             for op in REQUESTS
             if op != "hello" and callable(getattr(backend, op, None))
         }
-        # By default freezegun gives real time to modules named queue..., threading... and gi...
-        freezegun.configure(default_ignore_list=[])
-        self._freezer = freezegun.freeze_time(_EPOCH, real_asyncio=True)
-        self._clock = self._freezer.start()
+        clock.freeze()
 
     def answer(self, request: dict[str, Any]) -> dict[str, Any]:
         try:
@@ -52,13 +71,13 @@ class Host:
             return self._profile()
         method = self._methods[request["op"]]
         if request["op"] != "wait_mail":
-            self._clock.move_to(_EPOCH + timedelta(milliseconds=request["now"]))
+            self._clock.move_to(request["now"])
             return method(request)
-        self._freezer.stop()
+        self._clock.thaw()
         try:
             return method(request)
         finally:
-            self._clock = self._freezer.start()
+            self._clock.freeze()
 
     def _profile(self) -> dict[str, Any]:
         declared = {
@@ -86,19 +105,24 @@ def _bind(op: str, method: Callable[..., object]) -> Callable[[dict[str, Any]], 
     return lambda request: method(**{name: request[name] for name in wanted})
 
 
-def _load(target: str) -> object:
+def load(target: str) -> Callable[[], object]:
     sys.path.append(str(Path.cwd()))
     sys.dont_write_bytecode = True
-    return pkgutil.resolve_name(target)()
+    factory: Callable[[], object] = pkgutil.resolve_name(target)
+    return factory
 
 
-def serve(target: str) -> None:
-    requests, replies = os.fdopen(os.dup(0), "rb"), os.fdopen(os.dup(1), "wb")
+def serve(
+    target: str, clock: FrozenClock, factory: Callable[[], object] | None = None, lowest_fd: int = 3
+) -> None:
+    """The pipes move to `lowest_fd` or above, out of reach of what the backend reads and prints."""
+    requests = os.fdopen(fcntl.fcntl(0, fcntl.F_DUPFD_CLOEXEC, lowest_fd), "rb")
+    replies = os.fdopen(fcntl.fcntl(1, fcntl.F_DUPFD_CLOEXEC, lowest_fd), "wb")
     os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
     os.dup2(2, 1)
     sys.stdout = sys.stderr
     try:
-        host = Host(_load(target))
+        host = Host((factory or load(target))(), clock)
     except Exception as error:
         place = traceback.extract_tb(error.__traceback__)[-1]
         sys.exit(
@@ -111,4 +135,4 @@ def serve(target: str) -> None:
 
 
 if __name__ == "__main__":
-    serve(sys.argv[1])
+    serve(sys.argv[1], FrozenClock())

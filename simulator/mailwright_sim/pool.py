@@ -1,7 +1,6 @@
 """A backend's processes, kept between runs because starting one costs more than most runs do."""
 
 import contextlib
-import select
 import time
 from functools import cached_property
 from typing import Self
@@ -9,6 +8,7 @@ from typing import Self
 from mailwright_sim.agent import Agent, TrafficLog
 from mailwright_sim.backend import Backend
 from mailwright_sim.protocol import VERSION, Hello, Profile
+from mailwright_sim.spawner import CannotStep, Spawner
 from mailwright_sim.warden import Warden
 
 START_MS = 1_805_112_000_000
@@ -27,6 +27,8 @@ class Pool:
         self.timeout_seconds = timeout_seconds
         self.log = log
         self.warden = Warden()
+        self._spawner = Spawner(backend, self.warden, timeout_seconds)
+        self.taps = self._spawner.taps
         self._idle: list[Agent] = []
 
     def __enter__(self) -> Self:
@@ -37,32 +39,46 @@ class Pool:
 
     @cached_property
     def profile(self) -> Profile:
-        agent, profile = self._start()
+        agent, profile = self._start(stepped=False)
         self._idle.append(agent)
         return profile
 
-    def take(self) -> Agent:
+    @cached_property
+    def why_no_stepping(self) -> str | None:
+        """None if this machine lets us hold a process at its system calls."""
+        try:
+            self._idle.append(self._start(stepped=True)[0])
+        except CannotStep as reason:
+            return str(reason)
+        return None
+
+    def take(self, *, stepped: bool = False) -> Agent:
         """A process that has shaken hands and has no store open."""
-        return self._idle.pop() if self._idle else self._start()[0]
+        for agent in reversed(self._idle):
+            if bool(agent.tap) == stepped:
+                self._idle.remove(agent)
+                return agent
+        return self._start(stepped=stepped)[0]
 
     def give_back(self, agent: Agent) -> None:
         if agent.alive and agent.pending is None:
+            agent.timeout_seconds = self.timeout_seconds
             self._idle.append(agent)
         else:
             agent.kill()
 
     def close(self) -> None:
-        with contextlib.closing(self.warden):
+        with contextlib.closing(self.warden), contextlib.closing(self._spawner):
             for agent in self._idle:
                 agent.hang_up()
             deadline = time.monotonic() + _EXIT_GRACE_SECONDS
             while self._idle:
                 agent = self._idle.pop()
-                select.select([agent], [], [], max(0, deadline - time.monotonic()))
+                self.taps.wait([agent.fileno()], max(0, deadline - time.monotonic()))
                 agent.kill()
 
-    def _start(self) -> tuple[Agent, Profile]:
-        agent = Agent(self.backend, self.warden, self.timeout_seconds, self.log)
+    def _start(self, *, stepped: bool) -> tuple[Agent, Profile]:
+        agent = Agent(self._spawner, self.timeout_seconds, self.log, stepped=stepped)
         reply = agent.call(Hello(VERSION, self.backend.options), START_MS)
         if reply.ok is None:
             agent.fail(f"the handshake failed: {reply.error or reply.refused}")

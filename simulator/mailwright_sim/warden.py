@@ -1,9 +1,10 @@
 """Sees to it that no process or file outlives the harness, however the harness ends.
 
-The warden is a process in a session of its own that reads a pipe from the harness. The kernel closes
-that pipe when the harness dies, even by SIGKILL. The warden then kills what the harness started and
-removes the scratch folder. It knows those processes by the ids that it was told, by descent from
-them, and by a random mark in their environment, which also finds those that have daemonized.
+The warden is a process in a session of its own that reads a pipe from the harness. The kernel
+closes that pipe when the harness dies, even by SIGKILL. The warden then kills what the harness
+started and removes the scratch folder. It knows those processes by the ids that it was told, by
+descent from them, and by a random mark in their environment, which also finds those that have
+daemonized.
 """
 
 import contextlib

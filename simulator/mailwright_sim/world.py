@@ -4,7 +4,7 @@ import contextlib
 import itertools
 import secrets
 import shutil
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from typing import Any, Self
 
 from mailwright_sim.agent import Agent
@@ -19,7 +19,8 @@ class World:
     """Use it as a context manager. An agent gets its process when it is first named.
 
     The clock moves by `tick_ms` before each request; set that to 0 to work at exact times.
-    With `switch_on` false, the backend's global switch is left as it starts.
+    With `switch_on` false, the backend's global switch is left as it starts. The agents named
+    in `stepped` get processes that can be held at their system calls.
     """
 
     def __init__(
@@ -29,6 +30,7 @@ class World:
         limits: Mapping[LimitName, int] | None = None,
         seed: int = 0,
         switch_on: bool = True,
+        stepped: Collection[str] = (),
     ) -> None:
         self.pool = pool
         self.history = History(pool.profile, dict(limits or {}))
@@ -37,6 +39,8 @@ class World:
         self.namespace = f"mailwright_{secrets.token_hex(8)}"
         self.folder = pool.warden.folder / self.namespace
         self.switch_on = switch_on
+        self._stepped = stepped
+        self._timeout_seconds = pool.timeout_seconds
         self._store = (str(self.folder), self.namespace, pool.backend.options, self.history.limits)
         self._seeds = itertools.count(seed % 2**32 * 4096)
         self._positions = itertools.count()
@@ -65,19 +69,34 @@ class World:
 
     def agent(self, name: str) -> Agent:
         if name not in self._agents:
-            agent = self._agents[name] = self.pool.take()
-            self._arrange(agent, Open(*self._store, next(self._seeds)))
-            if self.switch_on:
-                self._arrange(agent, Switch(on=True))
+            for request in self.enlist(name):
+                self._arrange(self._agents[name], request)
         return self._agents[name]
+
+    def enlist(self, name: str) -> list[Request[Any]]:
+        """Give a new agent its process, and leave it to the caller to send these requests."""
+        agent = self._agents[name] = self.pool.take(stepped=name in self._stepped)
+        agent.timeout_seconds = self._timeout_seconds
+        if agent.tap:
+            agent.tap.decoder.turn_to(self.namespace)
+        opening: list[Request[Any]] = [Open(*self._store, next(self._seeds))]
+        if self.switch_on:
+            opening.append(Switch(on=True))
+        return [request for request in opening if self.offers(request.op)]
+
+    def set_timeout(self, seconds: float) -> None:
+        """How long this run's agents may be silent from now on."""
+        self._timeout_seconds = seconds
+        for agent in self._agents.values():
+            agent.timeout_seconds = seconds
 
     def call(self, name: str, request: Request[R]) -> Call[R]:
         return self.finish(self.begin(name, request))
 
-    def begin(self, name: str, request: Request[R]) -> Call[R]:
-        """Send a request without waiting for its reply."""
+    def begin(self, name: str, request: Request[R], *, hold: bool = False) -> Call[R]:
+        """Send a request without waiting for its reply. With `hold`, see `Agent.release`."""
         self.advance(self.tick_ms)
-        return self._post(name, request, hold=False)
+        return self._post(name, request, hold=hold)
 
     def finish(self, call: Call[R], reply: Reply[R] | None = None) -> Call[R]:
         """Record a call's reply, and wait for it unless it is given."""
@@ -127,6 +146,7 @@ class World:
         self.pool.give_back(agent)
 
     def _close(self) -> None:
+        self.set_timeout(self.pool.timeout_seconds)
         with contextlib.ExitStack() as last_first:
             last_first.callback(shutil.rmtree, self.folder, ignore_errors=True)
             last_first.callback(self._manage_store, Teardown(*self._store))

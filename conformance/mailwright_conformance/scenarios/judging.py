@@ -1,0 +1,66 @@
+"""Judges a run: its history by the model, and a breakdown by what came before it."""
+
+from collections.abc import Collection
+from dataclasses import replace
+
+from mailwright_conformance.judge import judge_by
+from mailwright_sim import Call, Verdict
+from mailwright_sim.protocol import Claim, Dismiss, Send, WaitMail
+from mailwright_sim.stage import PROMPT_SECONDS, Breakdown
+from mailwright_sim.trial import Run, RunJudge
+
+
+def judge_runs_by(rules: Collection[str]) -> RunJudge:
+    judge_history = judge_by(frozenset(rules))
+
+    def judge(run: Run) -> Verdict:
+        verdict = judge_history(run.history)
+        if verdict.outcome == "violated":
+            # An agent whose call failed is killed afterwards, but the failure is what did the harm.
+            by_error = verdict.rule.startswith("crash.") and _fault_rule(run) == "fault.honest"
+            return (
+                replace(verdict, rule="fault.honest")
+                if by_error and "fault.honest" in rules
+                else verdict
+            )
+        return _of_breakdown(run, run.breakdown, rules) or verdict if run.breakdown else verdict
+
+    return judge
+
+
+def _of_breakdown(run: Run, breakdown: Breakdown, rules: Collection[str]) -> Verdict | None:
+    if breakdown.kind == "asleep":
+        if "wake.never-missed" not in rules or not _mail_awaits_the_waiter(run):
+            return None
+        expected = f"the wait ends within {PROMPT_SECONDS:g} s of the send"
+        return Verdict("violated", "wake.never-missed", expected, breakdown.cause)
+    actual = f"{breakdown.kind}: {breakdown.cause}"
+    if rule := _fault_rule(run):
+        expected = "the others carry on with no person's help"
+        return Verdict("violated", rule, expected, actual) if rule in rules else None
+    rule = "crash.unblocked" if run.scenario.race_open else run.scenario.rule or "delivery.once"
+    if rule not in rules or (breakdown.kind == "crash" and not run.scenario.race_open):
+        return Verdict("inconclusive", actual=actual)
+    return Verdict("violated", rule, "every request is answered", actual)
+
+
+def _fault_rule(run: Run) -> str | None:
+    if "kill" in run.faults:
+        return "crash.unblocked"
+    return "fault.honest" if {"ENOSPC", "EIO"} & set(run.faults) else None
+
+
+def _mail_awaits_the_waiter(run: Run) -> bool:
+    """Whether a message was accepted for a waiter, and nobody could have taken it away."""
+    calls = [event for event in run.history.events if isinstance(event, Call)]
+    awaited = {
+        c.request.recipient for c in calls if isinstance(c.request, WaitMail) and not c.ended
+    }
+    owed = set()
+    for call in calls:
+        if isinstance(call.request, Send) and call.result:
+            owed.add(call.request.to)
+    for call in calls:
+        if isinstance(call.request, Claim | Dismiss):
+            owed.discard(call.request.recipient)
+    return bool(awaited & owed)

@@ -1,0 +1,104 @@
+"""A built-in scenario as a check of one rule."""
+
+import math
+from collections.abc import Callable, Collection
+from dataclasses import dataclass, replace
+
+from msgspec.structs import replace as amend
+
+from mailwright_conformance.limits import limit_in_force
+from mailwright_conformance.masking import without_passwords
+from mailwright_conformance.rules import claimed_by
+from mailwright_conformance.scenarios.judging import judge_runs_by
+from mailwright_sim import Pool
+from mailwright_sim.protocol import LimitName, Profile
+from mailwright_sim.race import Report, race
+from mailwright_sim.scenario import MAX_REPEAT, Scenario
+from mailwright_sim.search.explore import Budget
+from mailwright_sim.spawner import CannotStep
+from mailwright_sim.trial import Level
+
+_SMALL_LIMIT = 2
+_SWEEP_SCHEDULES = 400
+
+
+class NotApplicable(Exception):
+    """The check cannot be run on this backend. The text says why."""
+
+
+@dataclass(frozen=True)
+class RaceCheck:
+    """`build` is given the value of each of `limits`: a small one where the backend lets us choose.
+
+    At effort 1 it gets at most `schedules` runs, and one for each fault at each step.
+    """
+
+    name: str
+    rule: str
+    summary: str
+    build: Callable[..., Scenario]
+    limits: tuple[LimitName, ...] = ()
+    schedules: int = 80
+    needs_stepping: bool = False
+    needs_handover: bool = False
+    level: Level | None = None
+
+    @property
+    def operations(self) -> frozenset[str]:
+        return self.build(*[_SMALL_LIMIT for _ in self.limits]).operations
+
+    @property
+    def clock(self) -> bool:
+        return "advance" in {
+            a.op for a in self.build(*[_SMALL_LIMIT for _ in self.limits]).actions()
+        }
+
+    def scenario(self, profile: Profile) -> Scenario:
+        """Raises NotApplicable."""
+        limits = {name: _value_of(name, profile) for name in self.limits}
+        built = self.build(*limits.values())
+        scenario = amend(built, name=self.name, rule=self.rule, summary=self.summary, limits=limits)
+        if unmet := scenario.unmet(profile):
+            raise NotApplicable(unmet)
+        if self.needs_handover and profile.handover == "lost":
+            raise NotApplicable("the backend says that a dead receiver's claim is lost")
+        if self.needs_handover and profile.handover == "lease" and not profile.clock:
+            raise NotApplicable("the backend's lease does not run on `now`")
+        return scenario
+
+    def unmet(self, profile: Profile) -> str | None:
+        try:
+            self.scenario(profile)
+        except NotApplicable as reason:
+            return str(reason)
+        return None
+
+
+def run_race_check(
+    pool: Pool,
+    check: RaceCheck,
+    seed: int = 0,
+    effort: float = 1,
+    spec: str = "",
+    judged: Collection[str] | None = None,
+) -> Report:
+    """`judged` are the rules that may be blamed: by default, all that the backend claims."""
+    scenario = check.scenario(pool.profile)
+    if check.needs_stepping and pool.why_no_stepping:
+        raise CannotStep(pool.why_no_stepping)
+    judge = judge_runs_by(claimed_by(pool.profile) if judged is None else judged)
+    budget = Budget.of(math.ceil(check.schedules * effort))
+    budget = replace(budget, sweep=math.ceil(_SWEEP_SCHEDULES * effort))
+    report = race(pool, scenario, judge, budget, seed=seed, level=check.level, backend=spec)
+    if scenario.faults and not report.faults and report.verdict.outcome == "held":
+        raise NotApplicable("the store is in a server, whose disk cannot be made to fail from here")
+    return report.masked(without_passwords)
+
+
+def _value_of(name: LimitName, profile: Profile) -> int:
+    value = limit_in_force(profile, {name: _SMALL_LIMIT}, name)
+    if value is None:
+        raise NotApplicable(f"the backend has no {name}")
+    if not _SMALL_LIMIT <= value <= MAX_REPEAT:
+        raise NotApplicable(f"the backend's {name} is fixed at {value}, which no race can reach")
+    return value

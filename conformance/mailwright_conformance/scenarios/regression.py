@@ -1,0 +1,46 @@
+"""Replay files as regression tests."""
+
+from pathlib import Path
+
+from mailwright_conformance import backends
+from mailwright_conformance.masking import without_passwords
+from mailwright_conformance.rules import claimed_by
+from mailwright_conformance.scenarios.judging import judge_runs_by
+from mailwright_conformance.scenarios.racecheck import NotApplicable
+from mailwright_sim import Pool
+from mailwright_sim.race import Failure
+from mailwright_sim.replay import Replay, Replayed
+from mailwright_sim.scheduler import BeforeMove
+
+
+def replay_on(pool: Pool, replay: Replay, before_move: BeforeMove | None = None) -> Replayed:
+    """Raises NotApplicable or CannotStep where a pass would mean nothing."""
+    claimed = claimed_by(pool.profile)
+    if unmet := replay.scenario.unmet(pool.profile):
+        raise NotApplicable(unmet)
+    if replay.rule and replay.rule not in claimed:
+        raise NotApplicable(f"the backend does not claim {replay.rule}")
+    return replay.play(pool, judge_runs_by(claimed), before_move)
+
+
+def told(replayed: Replayed, spec: str, seed: int) -> Failure:
+    notes = []
+    if replayed.divergence:
+        notes.append(f"It diverged from the recorded schedule {replayed.divergence}.")
+    elif replayed.run.level != "barrier":
+        notes.append("It kept to the recorded schedule.")
+    if replayed.tries > 1:
+        notes.append(f"It was run {replayed.tries} times.")
+    return Failure.of(replayed.run, spec, seed, notes).masked(without_passwords)
+
+
+def assert_replay_holds(
+    path: str | Path, backend: str, options: dict[str, str] | None = None
+) -> None:
+    """For use in a test. `backend` is as for `--backend`. An inconclusive run fails too."""
+    __tracebackhide__ = True
+    replay = Replay.load(path)
+    with Pool(backends.resolve(backend, options)) as pool:
+        replayed = replay_on(pool, replay)
+    if replayed.run.verdict.outcome != "held":
+        raise AssertionError(told(replayed, backend, replay.seed).story())

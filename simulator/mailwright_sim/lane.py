@@ -1,0 +1,114 @@
+"""One racing agent: where it is in its script, and whether it could go on."""
+
+from collections import defaultdict
+from collections.abc import Hashable
+from typing import Any
+
+from mailwright_sim.agent import Agent
+from mailwright_sim.footprint import Footprint
+from mailwright_sim.history import Call
+from mailwright_sim.protocol import Request, WaitMail
+from mailwright_sim.scenario import Advance
+from mailwright_sim.scripts import Cue, Script
+from mailwright_sim.step import Step
+from mailwright_sim.wire import Reply
+
+_CLOCK = ("clock",)
+_SLEEPS_THAT_MEAN_WAITING = 4
+_STEPS_THAT_MEAN_WAITING = 5000
+
+
+class Lane:
+    """It has a `cue` between requests, a `call` during one, and neither when it is done."""
+
+    def __init__(
+        self, name: str, agent: Agent | None, opening: list[Request[Any]], script: Script[None]
+    ) -> None:
+        self.name = name
+        self.agent = agent
+        self.tap = agent.tap if agent else None
+        self.call: Call[Any] | None = None
+        self.reply: Reply[Any] | None = None
+        self.blocked = False
+        """It is asleep on something that we cannot see, such as a lock inside a server."""
+        self.failed_step: Step | None = None
+        """The step of this request that we made fail."""
+        self.retries = Retries()
+        self.opening = opening
+        """Requests that open the store as part of the race, and are no part of the history."""
+        self._script = _after(opening, script)
+        self.cue: Cue | None = next(self._script, None)
+
+    @property
+    def done(self) -> bool:
+        return self.cue is None and self.call is None
+
+    @property
+    def waits_for_mail(self) -> bool:
+        return self.call is not None and isinstance(self.call.request, WaitMail)
+
+    def has_stopped(self) -> bool:
+        return self.reply is not None or bool(self.tap and self.tap.paused) or self.call is None
+
+    def is_asleep(self) -> bool:
+        return self.tap.is_asleep() if self.tap else True
+
+    def go_on(self) -> None:
+        """Tell the script how its last cue ended, and get the next."""
+        call, self.call, self.reply, self.blocked = self.call, None, None, False
+        self.failed_step = None
+        try:
+            self.cue = self._script.send(call)
+        except StopIteration:
+            self.cue = None
+
+    def end(self) -> None:
+        self.cue = self.call = self.reply = None
+        self.blocked = False
+
+    def next_step(self) -> Step | None:
+        """What it would do next, even if a lock stands in the way."""
+        if self.call:
+            paused = self.tap.paused if self.tap else []
+            if len(paused) > 1:
+                return min(paused, key=lambda step: (not step.can_go(), step.label))
+            return paused[0] if paused else None
+        if isinstance(self.cue, Request):
+            # Without a tap the whole request is one step, which may touch anything.
+            touches = Footprint(_CLOCK) if self.tap else Footprint(writes=_CLOCK)
+            return Step("begin", self.cue.op, touches)
+        if isinstance(self.cue, Advance):
+            return Step("advance", "the clock", Footprint(writes=_CLOCK))
+        return None
+
+
+def _after(requests: list[Request[Any]], script: Script[None]) -> Script[None]:
+    yield from (request for request in requests)
+    yield from script
+
+
+class Retries:
+    """Notices that a request is trying one thing over and over, and so is waiting for a peer."""
+
+    def __init__(self) -> None:
+        self._verbs: list[str] = []
+        self._tried_at: defaultdict[Hashable, list[int]] = defaultdict(list)
+        self._sleeps = 0
+
+    def note(self, step: Step, sleeps_before_it: int) -> None:
+        if (attempt := step.attempt) is not None:
+            self._tried_at[attempt].append(len(self._verbs))
+        self._verbs.append(step.verb)
+        self._sleeps += sleeps_before_it
+
+    def would_repeat(self, step: Step, sleeps_before_it: int) -> bool:
+        """Whether this step would start the same round for the third time, or follow many naps."""
+        if len(self._verbs) > _STEPS_THAT_MEAN_WAITING:
+            return True
+        if sleeps_before_it and self._sleeps + sleeps_before_it >= _SLEEPS_THAT_MEAN_WAITING:
+            return True
+        earlier = self._tried_at.get(step.attempt, ())
+        if len(earlier) < 2:
+            return False
+        *_, first, second = earlier
+        return self._verbs[first:second] == self._verbs[second:]

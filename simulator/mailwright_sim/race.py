@@ -1,0 +1,139 @@
+"""Searches a scenario's schedules, and reports what was found and how hard it looked."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+
+from msgspec.structs import replace as amend
+
+from mailwright_sim.history import Verdict
+from mailwright_sim.pool import Pool
+from mailwright_sim.replay import Replay
+from mailwright_sim.scenario import Scenario
+from mailwright_sim.search.explore import Budget, Search, Shard, explore
+from mailwright_sim.search.shrink import shrink
+from mailwright_sim.show.columns import in_columns
+from mailwright_sim.show.page import as_page
+from mailwright_sim.show.rows import Telling, counted
+from mailwright_sim.spawner import CannotStep
+from mailwright_sim.trial import LEVELS, NO_STEP_SEEN, Level, Run, RunJudge, Trial
+
+
+@dataclass(frozen=True)
+class Failure:
+    replay: Replay
+    telling: Telling
+
+    @classmethod
+    def of(cls, run: Run, backend: str, seed: int, notes: Sequence[str] = ()) -> "Failure":
+        return cls(Replay.of(run, backend, seed), Telling.of(run, backend, notes))
+
+    def story(self, width: int = 100, *, every_step: bool = False) -> str:
+        return in_columns(self.telling, width, every_step=every_step)
+
+    def html(self) -> str:
+        return as_page(self.telling)
+
+    def masked(self, mask: Callable[[str], str]) -> "Failure":
+        """With secrets taken out of all that the backend or its name may have put in."""
+        replay = amend(
+            self.replay, backend=mask(self.replay.backend), actual=mask(self.replay.actual)
+        )
+        return Failure(replay, self.telling.masked(mask))
+
+
+@dataclass(frozen=True)
+class Report:
+    """A violation has a `failure`. An inconclusive verdict may have a `doubt`, its run unshrunk."""
+
+    verdict: Verdict
+    level: Level
+    schedules: int
+    unpaused: int = 0
+    faults: int = 0
+    exhausted: bool = False
+    blind_spots: tuple[str, ...] = ()
+    failure: Failure | None = None
+    doubt: Failure | None = None
+
+    @property
+    def summary(self) -> str:
+        text = f"{counted(self.schedules, 'schedule')}, {LEVELS[self.level]}"
+        if self.unpaused and self.level != "barrier":
+            text += f" ({self.unpaused:,} of them unpaused)"
+        if self.faults:
+            text += f", with {counted(self.faults, 'fault')}"
+        if self.verdict.outcome != "held":
+            return text
+        if self.exhausted:
+            return f"{text}; the space is exhausted"
+        return f"{text}; not exhausted" + "".join(f": {why}" for why in self.blind_spots[:1])
+
+    def masked(self, mask: Callable[[str], str]) -> "Report":
+        return replace(
+            self,
+            verdict=replace(self.verdict, actual=mask(self.verdict.actual)),
+            failure=self.failure and self.failure.masked(mask),
+            doubt=self.doubt and self.doubt.masked(mask),
+        )
+
+    @classmethod
+    def of_all(cls, parts: Sequence["Report"]) -> "Report":
+        """One report for the shards of a search, of which the first did the exhaustive part."""
+        gravity = ("violated", "inconclusive", "held")
+        return replace(
+            min(parts, key=lambda part: gravity.index(part.verdict.outcome)),
+            schedules=sum(part.schedules for part in parts),
+            unpaused=sum(part.unpaused for part in parts),
+            faults=sum(part.faults for part in parts),
+        )
+
+
+def best_level(pool: Pool) -> Level:
+    return "requests" if pool.why_no_stepping else "steps"
+
+
+def race(
+    pool: Pool,
+    scenario: Scenario,
+    judge: RunJudge,
+    budget: Budget,
+    *,
+    seed: int = 0,
+    level: Level | None = None,
+    shard: Shard | None = None,
+    backend: str = "",
+    progress: Callable[[Search], None] | None = None,
+) -> Report:
+    """`level` is by default the best to be had. `backend` is the name for the replay file."""
+    if level == "steps" and pool.why_no_stepping:
+        raise CannotStep(pool.why_no_stepping)
+    trial = Trial(pool, scenario, judge, level or best_level(pool), seed)
+    search = explore(trial, budget, shard, progress=progress)
+    blind_spots = tuple(sorted(search.blind_spots))
+    report = Report(
+        Verdict("held"),
+        trial.level,
+        search.schedules,
+        search.unpaused,
+        search.faults,
+        False,
+        blind_spots,
+    )
+    if search.failed:
+        run, confirmed = shrink(trial, search.failed)
+        failure = Failure.of(run, backend, seed, [_standing(run, confirmed)])
+        return replace(report, verdict=run.verdict, failure=failure)
+    if run_in_doubt := search.doubted:
+        doubt = Failure.of(run_in_doubt, backend, seed)
+        return replace(report, verdict=run_in_doubt.verdict, doubt=doubt)
+    if trial.level == "steps" and not search.touched_store:
+        return replace(report, verdict=Verdict("inconclusive", actual=NO_STEP_SEEN))
+    return replace(report, exhausted=trial.level == "steps" and search.complete and not blind_spots)
+
+
+def _standing(run: Run, confirmed: bool) -> str:
+    if confirmed:
+        return "It was shrunk, and failed the same way when run again."
+    if run.level == "barrier":
+        return "Nothing held these agents to an order, so a replay races them again and again."
+    return "It did not fail when run again: the backend does something that steps do not decide."

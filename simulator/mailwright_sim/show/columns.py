@@ -1,0 +1,95 @@
+"""A run in the terminal, with a column for each agent."""
+
+import itertools
+import textwrap
+from collections.abc import Iterator, Sequence
+
+from mailwright_sim.show.rows import Row, Telling
+
+_GUTTER = 7
+_NARROWEST_COLUMN = 18
+_CONTEXT_ROWS = 2
+_STDERR_LINES = 10
+
+
+def in_columns(telling: Telling, width: int, *, every_step: bool = False) -> str:
+    """`▶` marks the conflicting steps and the faults, and `!` the answers that show the harm."""
+    column = max(_NARROWEST_COLUMN, (width - _GUTTER) // len(telling.agents))
+    parts = [
+        [telling.headline, *textwrap.wrap(telling.setting, width)],
+        _phase("Before the race:", telling.before, width, every_step),
+        [
+            _line("step", "".join(f"  {name}".ljust(column) for name in telling.agents)),
+            *_race(telling, column, every_step),
+        ],
+        _phase("After it:", telling.after, width, every_step),
+        [
+            *_labelled("expected", telling.expected, width),
+            *_labelled("actual", telling.actual, width),
+            *textwrap.wrap(" ".join(telling.notes), width),
+        ],
+        _stderr(telling.stderr),
+    ]
+    return "\n\n".join("\n".join(lines) for lines in parts if lines)
+
+
+def _race(telling: Telling, column: int, every_step: bool) -> Iterator[str]:
+    shown = _worth_showing(telling.race)
+    for (visible, agent), group in itertools.groupby(
+        telling.race, lambda row: (every_step or row.number in shown, row.agent)
+    ):
+        rows, margin = list(group), " " * column * telling.agents.index(agent)
+        if not visible and len(rows) > 1:
+            yield _line("", f"{margin}    … {len(rows)} steps")
+            continue
+        for row in rows:
+            indent = "  " if row.kind == "step" else ""
+            first, *rest = textwrap.wrap(
+                row.text, column - 3, initial_indent=indent, subsequent_indent="    "
+            )
+            yield _line(str(row.number), f"{margin}{_mark(row)} {first}")
+            yield from (_line("", f"{margin}  {line}") for line in rest)
+
+
+def _worth_showing(rows: Sequence[Row]) -> set[int]:
+    """Requests and replies, and the steps around each mark and each switch within a request."""
+    pivots = [row.number for row in rows[-1:] if row.kind == "step"]
+    for previous, row in itertools.pairwise(rows):
+        if row.marked or (previous.agent != row.agent and previous.kind == "step"):
+            pivots.append(row.number)
+    near = {pivot + offset for pivot in pivots for offset in range(-_CONTEXT_ROWS, 2)}
+    return near | {row.number for row in rows if row.kind != "step"}
+
+
+def _phase(title: str, rows: Sequence[Row], width: int, every_step: bool) -> list[str]:
+    lines = []
+    ends = {*range(_CONTEXT_ROWS), *range(len(rows) - 2 * _CONTEXT_ROWS, len(rows))}
+    for visible, group in itertools.groupby(
+        enumerate(rows), lambda item: every_step or item[0] in ends or item[1].culprit
+    ):
+        items = list(group)
+        if not visible and len(items) > 1:
+            lines.append(f"  … {len(items)} more")
+            continue
+        for _, row in items:
+            lines += textwrap.wrap(f"{_mark(row)} {row.text}", width, subsequent_indent="      ")
+    return [title, *lines] if lines else []
+
+
+def _labelled(label: str, text: str, width: int) -> list[str]:
+    return textwrap.wrap(
+        text, width, initial_indent=f"{label}:".ljust(10), subsequent_indent=" " * 10
+    )
+
+
+def _stderr(text: str) -> list[str]:
+    tail = [f"  {line}" for line in text.splitlines()[-_STDERR_LINES:]]
+    return ["The end of the backend's stderr:", *tail] if tail else []
+
+
+def _mark(row: Row) -> str:
+    return "▶" if row.marked else "!" if row.culprit else " "
+
+
+def _line(number: str, rest: str) -> str:
+    return f"{number:>{_GUTTER - 2}}  {rest}".rstrip()

@@ -1,0 +1,180 @@
+"""Answers for the system calls of filtered processes.
+
+A filter cannot be taken off, and a reported call waits until we answer. So whenever the harness
+waits for anything it does so in `Taps.wait`, which serves every filtered process meanwhile.
+"""
+
+import contextlib
+import ctypes
+import fcntl
+import os
+import platform
+import select
+import socket
+import struct
+import time
+from collections.abc import Iterable
+from pathlib import Path
+
+from mailwright_sim.stepping.calls import by_number
+from mailwright_sim.stepping.decoder import Decoder
+from mailwright_sim.stepping.steps import Held, HeldStep
+
+_RECEIVE, _SEND, _SET_FLAGS = 0xC0502100, 0xC0182101, 0x40082104
+_SYNC_WAKE_UP = _CONTINUE = 1
+_PIDFD_GETFD = 438
+_NOTIFICATION = struct.Struct("QI4xi12x6Q")
+_BLANK = bytes(_NOTIFICATION.size)
+_ANSWER = struct.Struct("QqiI")
+_SKIPPED_SLEEPS_IN_A_ROW = 3
+
+
+class Tap:
+    """One process with its threads and children. While `holding`, its steps collect in `paused`."""
+
+    def __init__(self, listener: int, pid: int) -> None:
+        self.listener = listener
+        self.decoder = Decoder(pid)
+        self.holding = False
+        self.skips_sleep = True
+        self.paused: list[HeldStep] = []
+        self.sleeps = 0
+        """How often it has slept since its last step."""
+        self.helpers: set[int] = set()
+        """Its other threads and processes that have made a call while it was held."""
+        self._pid = self._last_thread = pid
+        self._calls = by_number(platform.machine())
+        with contextlib.suppress(OSError):  # From Linux 6.6: hand the core straight over.
+            fcntl.ioctl(listener, _SET_FLAGS, _SYNC_WAKE_UP)
+
+    def serve(self) -> bool:
+        """Take one reported call, and say whether it is now held."""
+        notification = bytearray(_BLANK)
+        try:
+            fcntl.ioctl(self.listener, _RECEIVE, notification)
+        except (FileNotFoundError, InterruptedError):
+            return False
+        id, thread, number, *args = _NOTIFICATION.unpack(notification)
+        call = self._calls[number]
+        flags = _CONTINUE
+        try:
+            if call.verb in ("connect", "share"):
+                self.decoder.note(thread, call, args)
+            elif self.holding:
+                if thread != self._pid:
+                    self.helpers.add(thread)
+                if call.verb == "sleep":
+                    flags = 0 if self._may_skip_sleep(thread) else _CONTINUE
+                elif step := self.decoder.step(Held(id, thread, call.name), call, args):
+                    # A thread that is here again had its held call cancelled by a signal.
+                    self.paused = [old for old in self.paused if old.held.thread != thread]
+                    self.paused.append(step)
+                    return True
+        except (OSError, OverflowError, struct.error):
+            pass  # A bad argument, which the kernel will refuse in its own words.
+        self._answer(id, 0, flags)
+        return False
+
+    def let_go(self, step: HeldStep, error: int = 0) -> None:
+        """Let a held call through, or fail it with this errno."""
+        held = next(other for other in self.paused if other.held.thread == step.held.thread).held
+        self.paused = [other for other in self.paused if other.held is not held]
+        self.sleeps, self._last_thread = 0, held.thread
+        self._answer(held.id, -error, 0 if error else _CONTINUE)
+
+    def stop_holding(self) -> None:
+        self.holding = False
+        self.helpers.clear()
+        while self.paused:
+            self.let_go(self.paused[0])
+
+    def is_asleep(self) -> bool:
+        """Whether every thread is held or waits for something, and none ran while we looked."""
+        held = {step.held.thread for step in self.paused}
+        try:
+            threads = {int(task.name) for task in Path(f"/proc/{self._pid}/task").iterdir()}
+        except OSError:
+            return False
+        first = [_rest(thread) for thread in (threads | self.helpers) - held]
+        return None not in first and first == [_rest(t) for t in (threads | self.helpers) - held]
+
+    def borrow_connections(self) -> list[socket.socket]:
+        """Copies of its sockets to servers. Raises OSError where that is not allowed."""
+        copies = []
+        for descriptor in self.decoder.server_descriptors():
+            process = os.pidfd_open(self._pid)
+            arguments = map(ctypes.c_long, (_PIDFD_GETFD, process, descriptor, 0))
+            copy = ctypes.CDLL(None).syscall(*arguments)
+            os.close(process)
+            if copy < 0:
+                raise PermissionError
+            copies.append(socket.socket(fileno=copy))
+        return copies
+
+    def _may_skip_sleep(self, thread: int) -> bool:
+        if thread != self._last_thread:
+            return False
+        self.sleeps += 1
+        return self.skips_sleep and self.sleeps <= _SKIPPED_SLEEPS_IN_A_ROW
+
+    def _answer(self, id: int, error: int, flags: int) -> None:
+        try:  # noqa: SIM105 (a context manager would cost more than the call)
+            fcntl.ioctl(self.listener, _SEND, bytearray(_ANSWER.pack(id, 0, error, flags)))
+        except FileNotFoundError:
+            pass  # The thread has died or been interrupted.
+
+
+class Taps:
+    """All the taps of one pool, which has none where processes cannot be stepped."""
+
+    def __init__(self) -> None:
+        self._taps: dict[int, Tap] = {}
+        self._poller = select.poll()
+
+    def add(self, tap: Tap) -> None:
+        self._taps[tap.listener] = tap
+        self._poller.register(tap.listener, select.POLLIN)
+
+    def remove(self, tap: Tap) -> None:
+        self._ignore(tap.listener)
+        tap.decoder.close()
+        os.close(tap.listener)
+
+    def wait(
+        self, descriptors: Iterable[int], seconds: float, event: int = select.POLLIN
+    ) -> list[int] | None:
+        """The descriptors that are ready: none if a call was held first, None if time ran out."""
+        deadline = time.monotonic() + seconds
+        for descriptor in descriptors:
+            self._poller.register(descriptor, event)
+        try:
+            while events := self._poller.poll(seconds * 1000):
+                ready, held = [], False
+                for descriptor, happened in events:
+                    if descriptor not in self._taps:
+                        ready.append(descriptor)
+                    elif happened & select.POLLIN:
+                        held |= self._taps[descriptor].serve()
+                    else:
+                        self._ignore(descriptor)
+                if ready or held:
+                    return ready
+                if (seconds := deadline - time.monotonic()) < 0:
+                    return []
+            return None
+        finally:
+            for descriptor in descriptors:
+                self._poller.unregister(descriptor)
+
+    def _ignore(self, listener: int) -> None:
+        if self._taps.pop(listener, None):
+            self._poller.unregister(listener)
+
+
+def _rest(thread: int) -> bytes | None:
+    """A sleeping thread's count of context switches, or None if it can run."""
+    try:
+        status = Path(f"/proc/{thread}/status").read_bytes()
+    except OSError:
+        return b""
+    return status.partition(b"\nvoluntary")[2] if status.split(b"State:\t")[1][0] in b"SZ" else None
