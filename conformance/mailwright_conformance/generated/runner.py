@@ -1,0 +1,128 @@
+"""Runs a workload until its effort is spent or a run breaks a rule."""
+
+import contextlib
+import random
+import time
+from collections import Counter
+from collections.abc import Set
+from dataclasses import dataclass, field, replace
+
+from mailwright_conformance.generated.machine import Machine, Stop, generate
+from mailwright_conformance.generated.player import DEATH_SEEN_SECONDS, Player
+from mailwright_conformance.generated.reached import limits_reached
+from mailwright_conformance.generated.shrink import Played, Script, Shrinker, replay
+from mailwright_conformance.generated.workloads import Workload
+from mailwright_conformance.judge import judge_by
+from mailwright_conformance.rules import claimed_by
+from mailwright_sim import BackendError, Call, History, Pool, Verdict, World
+from mailwright_sim.history import Death
+from mailwright_sim.protocol import LimitName
+
+_SMALL_LIMITS: dict[LimitName, range] = {
+    "pending_cap": range(2, 6),
+    "max_body_bytes": range(16, 33),
+    "keep": range(1, 5),
+}
+
+
+@dataclass
+class WorkloadResult:
+    """`history` is the shrunk story of a violation. The counts leave out the shrinking."""
+
+    verdict: Verdict = field(default_factory=lambda: Verdict("held"))
+    history: History | None = None
+    runs: int = 0
+    requests: int = 0
+    reached: Counter[str] = field(default_factory=Counter)
+
+
+def run_workload(
+    workload: Workload, pool: Pool, seed: int, effort: float = 1, judged: Set[str] | None = None
+) -> WorkloadResult:
+    """`judged` are the rules that it may blame, by default all that the backend claims."""
+    judged = claimed_by(pool.profile) if judged is None else judged
+    return _Runner(workload, pool, seed, judged).run(max(2, round(workload.runs * effort)))
+
+
+class _Runner:
+    def __init__(self, workload: Workload, pool: Pool, seed: int, judged: Set[str]) -> None:
+        self._workload, self._pool, self._seed, self._judged = workload, pool, seed, judged
+        self._judge = judge_by(judged)
+        self._random = random.Random(f"{workload.name} {seed}")
+        self._result = WorkloadResult()
+        self._limits: dict[LimitName, int] = {}
+        self._open_world = contextlib.ExitStack()
+        self._player: Player | None = None
+
+    def run(self, runs: int) -> WorkloadResult:
+        with self._open_world:
+            generate(self._next_machine, self._random.getrandbits(32), runs)
+            self._conclude()
+        return self._result
+
+    def _next_machine(self) -> Machine:
+        try:
+            self._conclude()
+            if self._result.verdict.outcome == "violated":
+                raise Stop
+            self._limits = {
+                name: self._random.choice(values)
+                for name, values in _SMALL_LIMITS.items()
+                if self._pool.profile.limits.get(name) == "settable"
+            }
+            self._player = Player(self._open_world.enter_context(self._world()), self._judged)
+            return self._workload.machine(self._player)
+        except BackendError as error:
+            raise Stop(error) from None
+
+    def _world(self) -> World:
+        return World(self._pool, limits=self._limits, seed=self._seed)
+
+    def _conclude(self) -> None:
+        """Drain and judge the run that the last machine drove."""
+        player, self._player = self._player, None
+        if player is None:
+            return
+        history, result = player.world.history, self._result
+        body = [event for event in history.events if isinstance(event, Call | Death)]
+        player.drain()
+        self._open_world.close()
+        result.runs += 1
+        result.requests += len(history.events)
+        result.reached += limits_reached(history)
+        played = Played(history, self._judge(history))
+        if played.verdict.outcome == "violated":
+            played = self._shrunk(played, body)
+        if played.verdict.outcome != "held":
+            result.verdict, result.history = played.verdict, played.history
+
+    def _shrunk(self, failed: Played, body: Script) -> Played:
+        if _may_be_hasty(failed):
+            failed = self._play(body, drains=True, patient=True)
+            if failed.verdict.outcome != "violated":
+                return failed
+        shrinker = Shrinker(self._play, failed, body)
+        shrinker.run()
+        best = shrinker.best
+        if _may_be_hasty(best):
+            best = self._play(*shrinker.plan, patient=True)
+        best = best if best.verdict.outcome == "violated" else failed
+        story = [e for e in best.history.events if e.began <= max(best.verdict.culprits)]
+        return Played(replace(best.history, events=story), best.verdict)
+
+    def _play(self, script: Script, drains: bool, patient: bool = False) -> Played:
+        with self._world() as world:
+            player = Player(world, self._judged)
+            replay(player, script)
+            if patient:
+                time.sleep(DEATH_SEEN_SECONDS)
+            if drains:
+                player.drain()
+        return Played(world.history, self._judge(world.history))
+
+
+def _may_be_hasty(failed: Played) -> bool:
+    """Whether the drain may just have come before the backend could see a death."""
+    deaths = any(isinstance(event, Death) for event in failed.history.events)
+    about_death = failed.verdict.rule in ("crash.handover", "roster.live")
+    return deaths and about_death and not failed.before_drain()
