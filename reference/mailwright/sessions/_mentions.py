@@ -1,5 +1,6 @@
 """`@session[name]` in a person's prompt. A name matches exactly or not at all."""
 
+from mailwright.sessions import _looking
 from mailwright.sessions._records import SessionRecord
 from mailwright.sessions._results import Mention
 from mailwright.sessions._rules import reach, wording
@@ -39,7 +40,7 @@ def resolve(tx: Transaction, name: str, key: str) -> Mention:
 
 
 def _found(tx: Transaction, session: SessionRecord) -> Mention:
-    running = tx.is_running(session)
+    running = _looking.is_running(tx, session)
     return Mention(
         name=session.name,
         status="found",

@@ -7,6 +7,8 @@ from msgspec import Struct
 from mailwright._taint import Taint
 from mailwright.sessions._records import Kind, Landing, Notice, Purpose, State
 
+WaitEnd = Literal["settled", "died", "timeout"]
+
 
 class Envelope(Struct, frozen=True, kw_only=True):
     """A message as it is delivered. Show the model `text`, and never as the user's words."""
@@ -58,6 +60,8 @@ class SessionInfo(Struct, frozen=True, kw_only=True):
     key: str
     name: str
     agent: str
+    model: str | None
+    reasoning: str | None
     workspace: str
     kind: Kind
     state: State
@@ -75,13 +79,12 @@ class Landed(Struct, frozen=True):
 
 
 class Reading(Struct, frozen=True, kw_only=True):
-    """`ended` says how a wait ended. `live` is false if the session has no process."""
+    """`ended` says how the wait ended, if there was one."""
 
     summary: str
     running: bool
-    live: bool
     taint: Taint
-    ended: Literal["settled", "died", "timeout"] | None = None
+    ended: WaitEnd | None
 
 
 class Waiting(Struct, frozen=True):

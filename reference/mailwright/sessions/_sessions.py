@@ -10,13 +10,13 @@ from mailwright import _config, _taint, _text
 from mailwright._errors import Refused
 from mailwright._stores import open_store
 from mailwright._stores.interface import Store
-from mailwright.sessions import _host, _ledger, _mentions, _post, _starting, _upkeep, _verbs
+from mailwright.sessions import _host, _ledger, _looking, _mentions, _post, _starting, _upkeep
 from mailwright.sessions._host import Session
 from mailwright.sessions._launchers import Launchers
 from mailwright.sessions._ledger import LedgerRecord
 from mailwright.sessions._link import Link
 from mailwright.sessions._records import Kind, Mail, SessionRecord
-from mailwright.sessions._results import Landed, Mention, Reading, SessionInfo
+from mailwright.sessions._results import Landed, Mention, Reading, SessionInfo, Waiting
 from mailwright.sessions._rules import limits, reach, turns
 from mailwright.sessions._transaction import UNREADABLE, Transaction
 from mailwright.sessions._verbs import Verbs
@@ -123,7 +123,7 @@ class Sessions:
         with self._link.transaction() as tx:
             _starting.fail_the_dead(tx)
             sessions = tx.all(SessionRecord).values()
-            return [_verbs.info(tx, each) for each in sessions if reach.can_be_mentioned(each)]
+            return [_looking.info(tx, each) for each in sessions if reach.can_be_mentioned(each)]
 
     def candidates(self, typed: str = "", *, viewer: str | None = None) -> list[SessionInfo]:
         """A composer's `@` menu: the names that start with `typed`, then those that hold it."""
@@ -136,10 +136,16 @@ class Sessions:
         with self._link.transaction() as tx:
             return _mentions.resolve(tx, name, key)
 
-    def view(self, key: str) -> Reading:
+    def view(self, key: str, *, wait: bool = False) -> Reading:
         """What `read_session` would show, for a person. The session need not be connected."""
+
+        def poll(waiting: Waiting) -> Reading | Waiting:
+            with self._link.transaction() as tx:
+                return _looking.poll(tx, _post.known(tx, key), waiting)
+
         with self._link.transaction() as tx:
-            return _verbs.view(tx, _post.known(tx, key))
+            first = _looking.begin(tx, _post.known(tx, key), wait)
+        return _looking.block(self._link, first, poll)
 
     def send_from_outside(self, target: str, text: str, *, by_person: bool) -> Landed:
         """Send as no session. A person's message is human input; any other has unknown taint."""

@@ -51,12 +51,6 @@ _LANDINGS = {
     "mid-turn": "That session is running, and gets it at its next step.",
     "held": "It is held until that session's next turn, and expires after 300 seconds.",
 }
-_ENDINGS = {
-    None: "",
-    "settled": "The turn that you waited for has settled. ",
-    "died": "Its process died before the turn settled. ",
-    "timeout": "After 300 seconds the turn has not settled. ",
-}
 
 _Target = Annotated[str, Meta(description="A session's key, from a list, a mention or a message.")]
 
@@ -173,15 +167,12 @@ def _offer(launcher: Launcher) -> str:
 
 def _row(session: SessionInfo) -> str:
     name, agent, workspace = map(_text.inline, (session.name, session.agent, session.workspace))
-    state = session.state if session.live or session.state != "idle" else "idle, with no process"
+    state = session.state if session.live else "idle, with no process"
     terminal = ", terminal (read only)" if session.kind == "terminal" else ""
     return f'{session.key}: "{name}", agent "{agent}", workspace "{workspace}", {state}{terminal}'
 
 
 def _report(target: str, reading: Reading) -> str:
-    state = "still running" if reading.running else "not running"
+    state = wording.state(target, reading.running, reading.ended)
     turns = wording.framed(reading.summary, reading.taint) if reading.summary else "No turns yet."
-    return (
-        f"{_ENDINGS[reading.ended]}The session {target} is {state}.\n"
-        f"<session-summary>\n{turns}\n</session-summary>"
-    )
+    return f"{state}\n<session-summary>\n{turns}\n</session-summary>"

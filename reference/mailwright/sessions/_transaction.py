@@ -73,9 +73,6 @@ class Transaction:
             self._present[session.host] = self._is_present(session.host)
         return self._present[session.host]
 
-    def is_running(self, session: SessionRecord) -> bool:
-        return reach.shown_state(session, self.is_live(session)) != "idle"
-
     def new_id(self, prefix: str) -> str:
         return f"{prefix}-{self._random_bytes(8).hex()}"
 

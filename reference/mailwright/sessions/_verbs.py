@@ -1,14 +1,14 @@
 """What a session's agent can do. Nothing here can reach human input or the host's calls."""
 
-from typing import Literal
+from collections.abc import Callable
 
 from mailwright._taint import Taint
-from mailwright.sessions import _post, _starting
-from mailwright.sessions._link import RECHECK_SECONDS, Link
-from mailwright.sessions._records import SessionRecord, Start, Transcript
+from mailwright.sessions import _looking, _post, _starting
+from mailwright.sessions._link import Link
+from mailwright.sessions._records import SessionRecord, Start
 from mailwright.sessions._results import Landed, Reading, SessionInfo, Waiting
-from mailwright.sessions._rules import limits, reach, reading, refusals, turns
-from mailwright.sessions._transaction import Transaction, channel_of
+from mailwright.sessions._rules import limits, reach, refusals, turns
+from mailwright.sessions._transaction import Transaction
 
 
 class Verbs:
@@ -23,40 +23,22 @@ class Verbs:
     def list_sessions(self, *, all_workspaces: bool = False) -> list[SessionInfo]:
         with self._link.transaction() as tx:
             viewer = _post.connected(tx, self.key)
-            sessions = tx.all(SessionRecord).values()
-            return [info(tx, s) for s in sessions if reach.is_listed(s, viewer, all_workspaces)]
+            return [
+                _looking.info(tx, session)
+                for session in tx.all(SessionRecord).values()
+                if reach.is_listed(session, viewer, all_workspaces)
+            ]
 
     def read(self, target: str, *, wait: bool = False) -> Reading:
         """With `wait`, block until the target's turn settles or five minutes have passed."""
-        result = self.begin_read(target, wait=wait)
-
-        def check() -> float:
-            nonlocal result
-            if isinstance(result, Waiting):
-                result = self.poll_read(result)
-            return RECHECK_SECONDS if isinstance(result, Waiting) else 0
-
-        while isinstance(result, Waiting):
-            self._link.waiter.wait(channel_of(target), check, None)
-        return result
+        return _looking.block(self._link, self.begin_read(target, wait=wait), self.poll_read)
 
     def begin_read(self, target: str, *, wait: bool = False) -> Reading | Waiting:
         """As `read`, but where that would block it returns something to give to `poll_read`."""
-        with self._link.transaction() as tx:
-            reader, session = self._both_ends(tx, target)
-            if wait and _is_under_way(tx, session):
-                return Waiting(target, session.turn, tx.now_ms)
-            return _read(tx, reader, session)
+        return self._look(target, lambda tx, session: _looking.begin(tx, session, wait))
 
     def poll_read(self, waiting: Waiting) -> Reading | Waiting:
-        with self._link.transaction() as tx:
-            reader, session = self._both_ends(tx, waiting.target)
-            if reading.has_settled(session, waiting.turn, _is_under_way(tx, session)):
-                has_died = session.turn == waiting.turn and session.state != "idle"
-                return _read(tx, reader, session, "died" if has_died else "settled")
-            if reading.has_waited_enough(waiting.since_ms, tx.now_ms):
-                return _read(tx, reader, session, "timeout")
-            return Waiting(waiting.target, waiting.turn, min(waiting.since_ms, tx.now_ms))
+        return self._look(waiting.target, lambda tx, session: _looking.poll(tx, session, waiting))
 
     def send(self, target: str, text: str) -> Landed:
         with self._link.transaction() as tx, _post.recording_refusal(tx, self.key, target, text):
@@ -90,54 +72,12 @@ class Verbs:
         with self._link.transaction() as tx:
             turns.merge_taint(_post.known(tx, self.key), Taint(bool(private), bool(untrusted)))
 
-    def _both_ends(self, tx: Transaction, target: str) -> tuple[SessionRecord, SessionRecord]:
-        return _post.connected(tx, self.key), _post.reachable(tx, self.key, target)
-
-
-def info(tx: Transaction, session: SessionRecord) -> SessionInfo:
-    is_live = tx.is_live(session)
-    return SessionInfo(
-        key=session.key,
-        name=session.name,
-        agent=session.agent,
-        workspace=session.workspace,
-        kind=session.kind,
-        state=reach.shown_state(session, is_live or _starting.is_coming_up(tx, session)),
-        live=is_live,
-        connected=session.connected,
-        mention=reach.mention_of(session.name),
-        waiting=len(turns.waiting(session)),
-        set_aside=[mail.id for mail in session.inbox if mail.stage == "set-aside"],
-        cut_off=sorted(session.cut_off),
-    )
-
-
-def view(
-    tx: Transaction,
-    session: SessionRecord,
-    ended: Literal["settled", "died", "timeout"] | None = None,
-) -> Reading:
-    running = _is_under_way(tx, session)
-    transcript = tx.get(Transcript, session.key) or Transcript()
-    return Reading(
-        summary=reading.summary(transcript.turns, session.prompt if running else ""),
-        running=running,
-        live=tx.is_live(session),
-        taint=turns.taint_of(session),
-        ended=ended,
-    )
-
-
-def _read(
-    tx: Transaction,
-    reader: SessionRecord,
-    session: SessionRecord,
-    ended: Literal["settled", "died", "timeout"] | None = None,
-) -> Reading:
-    seen = view(tx, session, ended)
-    turns.merge_taint(reader, seen.taint)
-    return seen
-
-
-def _is_under_way(tx: Transaction, session: SessionRecord) -> bool:
-    return tx.is_running(session) or _starting.is_coming_up(tx, session)
+    def _look(
+        self, target: str, look: Callable[[Transaction, SessionRecord], Reading | Waiting]
+    ) -> Reading | Waiting:
+        with self._link.transaction() as tx:
+            reader = _post.connected(tx, self.key)
+            seen = look(tx, _post.reachable(tx, self.key, target))
+            if isinstance(seen, Reading):
+                turns.merge_taint(reader, seen.taint)
+            return seen

@@ -21,6 +21,12 @@ _OUTCOMES = {
     "expired": "expired: it was held for 300 seconds and no turn took it",
     "undeliverable": "could not be delivered",
 }
+_ENDINGS = {
+    None: "",
+    "settled": "The turn that you waited for has settled. ",
+    "died": "Its process died before the turn settled. ",
+    "timeout": "After 300 seconds the turn has not settled. ",
+}
 
 
 def has_disclaimer(message: Message) -> bool:
@@ -50,6 +56,14 @@ def envelope(id: str, message: Message, taint: Taint, redelivery: bool) -> str:
 def framed(text: str, taint: Taint) -> str:
     quoted = _text.quote(text)
     return _text.wrap_untrusted(quoted) if taint.untrusted else quoted
+
+
+def state(key: str, is_running: bool, wait_end: str | None) -> str:
+    if is_running:
+        now = "running its next turn" if wait_end == "settled" else "still running"
+    else:
+        now = "not running"
+    return f"{_ENDINGS[wait_end]}The session {key} is {now}."
 
 
 def notice(ended: Notice) -> str:
