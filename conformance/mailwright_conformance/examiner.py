@@ -44,24 +44,14 @@ class Examiner:
 
     def _run(self, check: Check) -> Outcome:
         known = self._plan.known.rules_failing(check.name)
-        outcome = self._search_on(check, frozenset(claimed_by(self._plan.profile)))
+        settings, judged = self._plan.settings, frozenset(claimed_by(self._plan.profile))
+        outcome = check.run_through(
+            Trial(self._pool, settings.seed, settings.effort, judged, settings.backend)
+        )
         outcome.failures = [_presentable(failure, known) for failure in outcome.failures]
         if self._bears_out_baseline(check, outcome):
             held = known.difference(failure.rule for failure in outcome.failures)
             outcome.stale = [baseline.entry(rule, check.name) for rule in sorted(held)]
-        return outcome
-
-    def _search_on(self, check: Check, judged: frozenset[str]) -> Outcome:
-        """A search stops at its first find. So that this hides no other, it runs again without."""
-        settings = self._plan.settings
-        trial = Trial(self._pool, settings.seed, settings.effort, judged, settings.backend)
-        outcome = check.run(trial)
-        left = judged.difference(failure.rule for failure in outcome.failures)
-        if check.searching and left < judged and not left.isdisjoint(check.rules):
-            further = self._search_on(check, left)
-            outcome.failures += further.failures
-            if further.status == "inconclusive":
-                outcome.status, outcome.reason = further.status, further.reason
         return outcome
 
     def _bears_out_baseline(self, check: Check, outcome: Outcome) -> bool:

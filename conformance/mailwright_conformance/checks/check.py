@@ -1,7 +1,7 @@
 """A check, and the decorator that makes one of a function."""
 
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Generic, Literal, TypeVar
 
 from mailwright_conformance.checks.stage import Inapplicable, Stage, Violation
@@ -39,6 +39,17 @@ class Check:
     run: Callable[[Trial], Outcome]
     essential: bool = False
     searching: bool = False
+
+    def run_through(self, trial: Trial) -> Outcome:
+        """A search stops at its first find. So that this hides no other, it runs again without."""
+        outcome = self.run(trial)
+        left = trial.judged.difference(failure.rule for failure in outcome.failures)
+        if self.searching and left < trial.judged and not left.isdisjoint(self.rules):
+            further = self.run_through(replace(trial, judged=left))
+            outcome.failures += further.failures
+            if further.status == "inconclusive":
+                outcome.status, outcome.reason = further.status, further.reason
+        return outcome
 
 
 class Scripts(Generic[S]):

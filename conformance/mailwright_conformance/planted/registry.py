@@ -49,6 +49,23 @@ def override(owner: object, name: str, replacement: Callable[..., Any]) -> None:
     setattr(owner, name, lambda *args, **kwargs: replacement(real, *args, **kwargs))
 
 
+@dataclass(frozen=True)
+class Flaw:
+    """A short way to register a bug that replaces one function or constant of the reference."""
+
+    name: str
+    rule: str
+    summary: str
+
+    def overrides(self, owner: object, name: str, replacement: Callable[..., Any]) -> None:
+        bug(self.name, self.rule, self.summary)(lambda: override(owner, name, replacement))
+
+    def shifts(self, owner: object, name: str, by: int) -> None:
+        bug(self.name, self.rule, self.summary)(
+            lambda: setattr(owner, name, getattr(owner, name) + by)
+        )
+
+
 def all_bugs() -> dict[str, Bug]:
     for module in pkgutil.iter_modules([str(Path(__file__).parent)]):
         importlib.import_module(f"{__package__}.{module.name}")
@@ -62,7 +79,7 @@ def planted_backend(name: str, options: dict[str, str]) -> Backend:
         raise ValueError(f"no planted bug is called {name!r}: {hint}")
     if argv := _BUGS[name].argv:
         return Backend(argv, options)
-    return Backend.python(f"{__name__}:factories.{name.replace('-', '_')}", options)
+    return Backend.python(f"{__name__}:factories.{name.replace('-', '_')}", options, fork_safe=True)
 
 
 class _Factories:

@@ -1,0 +1,73 @@
+"""Bugs against the `hardened` profile that show without a race."""
+
+import time
+from pathlib import Path
+
+import psutil
+from msgspec.structs import replace
+
+from mailwright import Taint, _taint, _text
+from mailwright import _rules as rules
+from mailwright._records import PENDING, LiveRun
+from mailwright._stores.files import codec, runs
+from mailwright._stores.files.mail import FileTransaction
+from mailwright._stores.files.runs import FileRuns
+from mailwright._waiting import Waiter
+from mailwright_conformance.planted.registry import Flaw
+
+Flaw("order-by-clock", "order.fifo", "Mail is ordered by its time of sending.").overrides(
+    codec, "place_after", lambda _, last_ns, now_ns: now_ns
+)
+Flaw("claim-outlives-claimer", "crash.handover", "A dead receiver keeps its claim.").overrides(
+    rules, "standing", lambda _, entry, claimer_lives: entry
+)
+Flaw("redelivery-unmarked", "crash.handover", "A redelivery looks like new mail.").overrides(
+    rules, "failed_handover", lambda real, entry: replace(real(entry), redelivery=False)
+)
+Flaw("claim-frees-room", "crash.handover", "Claimed mail is left out of the cap.").overrides(
+    rules, "takes_room", lambda _, entry: entry.status == PENDING
+)
+Flaw("six-handovers", "crash.handover", "Mail is set aside one failure late.").shifts(
+    rules, "MAX_FAILED_HANDOVERS", +1
+)
+Flaw("four-handovers", "crash.handover", "Mail is set aside one failure early.").shifts(
+    rules, "MAX_FAILED_HANDOVERS", -1
+)
+Flaw("poison-stays", "store.poison", "A bad record is reported at every claim.").overrides(
+    FileTransaction, "quarantine", lambda _, self, record: record
+)
+Flaw("crlf-normalized", "text.exact", "CRLF in a body comes back as LF.").overrides(
+    codec,
+    "encode",
+    lambda real, message, at: real(replace(message, body=message.body.replace("\r\n", "\n")), at),
+)
+Flaw("nul-accepted", "text.exact", "A body may hold NUL.").overrides(
+    _text, "utf8_size", lambda real, text, *what: real(text.replace("\0", "0"), *what)
+)
+Flaw("body-unescaped", "text.framing", "Bodies go into the envelope as they are.").overrides(
+    _text, "quote", lambda _, text: text
+)
+Flaw("only-lf-quoted", "text.framing", "Only a line feed starts a quoted line.").overrides(
+    _text, "quote", lambda _, text: "> " + text.replace("\n", "\n> ")
+)
+Flaw("missing-flag-is-false", "taint.partial", "A missing flag counts as clear.").overrides(
+    _taint, "from_record", lambda real, record: real(record and _taint.to_record(Taint()) | record)
+)
+Flaw("pid-means-alive", "roster.exact", "A run lives while its pid exists.").overrides(
+    FileRuns, "_sweep", lambda _, self, folder: _runs_with_a_pid(folder)
+)
+Flaw("wait-never-woken", "wake.never-missed", "A wait sleeps until its timeout.").overrides(
+    Waiter,
+    "wait",
+    lambda _, self, channel, check, seconds: not check() or _after(seconds) or not check(),
+)
+
+
+def _runs_with_a_pid(folder: Path) -> list[LiveRun]:
+    markers = filter(None, map(runs._read_marker, folder.glob("*.json")))
+    return [run for run, _ in markers if psutil.pid_exists(run.pid)]
+
+
+def _after(seconds: float) -> bool:
+    time.sleep(seconds)
+    return False
