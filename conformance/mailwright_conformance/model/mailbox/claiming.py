@@ -6,7 +6,7 @@ from msgspec.structs import replace
 
 from mailwright_conformance.limits import SECOND_MS
 from mailwright_conformance.model.base import Rules
-from mailwright_conformance.model.mailbox.runs import accepts, has_tool
+from mailwright_conformance.model.mailbox.runs import accepts
 from mailwright_conformance.model.mailbox.state import (
     DELIVERED,
     FRESH,
@@ -38,11 +38,9 @@ _SHORT_LEASE_MS = 10 * SECOND_MS
 def claim(state: Mailboxes, at: Moment, request: Claim, result: Claimed | None) -> None:
     """All that concerns the call as a whole."""
     run = None if request.run is None else state.run(request.run, at)
-    off = state.switches.get(at.agent) is False
-    if result and result.messages and not off:
-        state.switches[at.agent] = True
+    off = state.is_off(at)
     may: list[Refusal] = [] if is_name(request.recipient) else ["bad-name"]
-    if at.refusal and (state.is_off(at) or (run and not (run.start.messages and run.started_on))):
+    if off or (run and not (run.start.messages and run.started_on)):
         may.append("off")
     if run and not run.start.identity:
         may += ["no-identity", "off"]
@@ -76,7 +74,7 @@ def _check_not_withheld(state: Mailboxes, at: Moment, run: Run, request: Claim) 
     if at.alone and not at.mishap and run.started_on and run.start.producer == request.recipient:
         for id, mail in state.box(request.recipient).items():
             if mail.fates == FRESH and id in state.terms.shown:
-                rule = "delivery.inbound" if has_tool(run.start) else "switch.off"
+                rule = "delivery.inbound" if run.has_tool else "switch.off"
                 state.breach(rule, f"{brief(id)} is delivered", "nothing is", mail.sent.began)
 
 

@@ -132,7 +132,7 @@ def die(state: Mailboxes, at: Moment) -> None:
         return {orphan, *state.failed(fate), *lost}
 
     state.move_all(at, outcomes)
-    state.switches.pop(at.agent, None)
+    state.switched_off -= {at.agent}
     for name, run in state.runs.items():
         if run.agent == at.agent and not run.dead:
             state.runs[name] = replace(run, dead=True, live=False if run.live is False else None)
@@ -140,3 +140,5 @@ def die(state: Mailboxes, at: Moment) -> None:
 
 def reopen(state: Mailboxes, at: Moment, request: p.Open | p.Close, result: object) -> None:
     die(state, at)
+    if "switch" in state.terms.profile.operations:
+        state.switched_off |= {at.agent}

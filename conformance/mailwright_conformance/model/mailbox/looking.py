@@ -48,7 +48,7 @@ def _may_look(state: Mailboxes, at: Moment, recipient: str, saw_mail: bool) -> b
     if saw_mail or at.refusal:
         may: list[p.Refusal] = [] if is_name(recipient) else ["bad-name"]
         return state.admits(at, ["off"] if state.is_off(at) else [], may)
-    return state.switches.get(at.agent) is not False
+    return not state.is_off(at)
 
 
 def _shown_fates(

@@ -8,9 +8,7 @@ from mailwright_conformance.model.values import BOTH, Taints, exactly, flags_of,
 from mailwright_sim import protocol as p
 from mailwright_sim.story import brief
 
-
-def has_tool(start: p.StartRun) -> bool:
-    return start.messages and (start.allowlist is None or "message_send" in start.allowlist)
+_TOOL = "message_send"
 
 
 def accepts(start: p.StartRun) -> bool:
@@ -18,29 +16,27 @@ def accepts(start: p.StartRun) -> bool:
 
 
 def switch(state: Mailboxes, at: Moment, request: p.Switch, result: object) -> None:
-    if at.unknown:
-        state.switches.pop(at.agent, None)
-    elif not at.refusal:
-        state.switches[at.agent] = request.on
+    if not (at.refusal or (at.unknown and state.either())):
+        state.switched_off -= {at.agent}
+        state.switched_off |= set() if request.on else {at.agent}
 
 
 def start_run(
     state: Mailboxes, at: Moment, request: p.StartRun, result: p.RunStarted | None
 ) -> None:
-    on = state.switches.get(at.agent, "switch" not in state.terms.profile.operations or None)
-    if on is None and result and result.tool:
-        on = state.switches[at.agent] = True
+    on = not state.is_off(at)
     may: list[p.Refusal] = [] if on and request.messages else ["off"]
     if not request.identity:
-        may += ["no-identity", "bad-name"] if not is_name(request.producer) else ["no-identity"]
-    bad_name = request.identity and not is_name(request.producer)
-    if not state.admits(at, ["bad-name"] if bad_name else [], may):
+        may.append("no-identity")
+    if not state.admits(at, [] if is_name(request.producer) else ["bad-name"], may):
         return
     working = bool(on and result and request.identity and request.messages)
-    state.runs[request.run] = Run(at.agent, request, working or None, started_on=bool(on))
+    has_tool = request.messages and (request.allowlist is None or _TOOL in request.allowlist)
+    start = replace(request, allowlist=None)
+    state.runs[request.run] = Run(at.agent, start, has_tool, working or None, started_on=on)
     if result is None:
         return
-    tool = on is not False and has_tool(request)
+    tool = on and has_tool
     if result.tool != tool and (result.tool or working):
         state.breach("switch.off", f"tool={tool}", f"tool={result.tool}")
     if working and not accepts(request):
@@ -113,5 +109,4 @@ def roster(state: Mailboxes, at: Moment, request: p.Roster, result: p.LiveRuns |
 
 
 def _off(state: Mailboxes, at: Moment) -> list[p.Refusal]:
-    offered = "switch" in state.terms.profile.operations
-    return ["off"] if offered and not state.switches.get(at.agent) else []
+    return ["off"] if state.is_off(at) else []

@@ -3,7 +3,6 @@
 from msgspec.structs import replace
 
 from mailwright_conformance.model.base import is_unnamed, unnamed
-from mailwright_conformance.model.mailbox.runs import has_tool
 from mailwright_conformance.model.mailbox.state import (
     FRESH,
     GONE,
@@ -63,7 +62,7 @@ def _admitted(state: Mailboxes, at: Moment, request: Send, mail: Mail) -> bool:
         run = state.runs[request.run]
         if not run.start.identity:
             must.append("no-identity")
-        if not has_tool(run.start):
+        if not run.has_tool:
             must.append("off")
         if not (run.started_on and run.start.identity):
             may.append("off")

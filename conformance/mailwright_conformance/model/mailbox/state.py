@@ -52,10 +52,11 @@ class Mail(Struct, frozen=True):
 
 
 class Run(Struct, frozen=True):
-    """`live` is None where the roster may show it or not."""
+    """`start` is without its allowlist. `live` is None where the roster may show it or not."""
 
     agent: str
     start: StartRun
+    has_tool: bool
     live: bool | None
     started_on: bool
     planning: bool | None = False
@@ -76,7 +77,7 @@ class Terms:
 
 
 class Mailboxes(Model):
-    __slots__ = ("boxes", "runs", "switches", "terms", "unreadable")
+    __slots__ = ("boxes", "runs", "switched_off", "terms", "unreadable")
     REFUSAL_RULES: ClassVar[Mapping[Refusal, str]] = {
         "bad-name": "address.name",
         "bad-text": "cap.body",
@@ -94,19 +95,19 @@ class Mailboxes(Model):
         self.claimed, self.terms = claimed, terms
         self.boxes: dict[str, dict[str, Mail]] = {}
         self.runs: dict[str, Run] = {}
-        self.switches: dict[str, bool] = {}
+        self.switched_off: frozenset[str] = frozenset()
         self.unreadable = 0
 
     def copy(self) -> Self:
         twin = type(self)(self.claimed, self.terms)
         twin.boxes = {recipient: box.copy() for recipient, box in self.boxes.items()}
-        twin.runs, twin.switches = self.runs.copy(), self.switches.copy()
+        twin.runs, twin.switched_off = self.runs.copy(), self.switched_off
         twin.unreadable = self.unreadable
         return twin
 
     def key(self) -> Hashable:
         mail = frozenset((to, *item) for to, box in self.boxes.items() for item in box.items())
-        return mail, frozenset(self.runs.items()), frozenset(self.switches.items()), self.unreadable
+        return mail, frozenset(self.runs.items()), self.switched_off, self.unreadable
 
     def box(self, recipient: str) -> dict[str, Mail]:
         return self.boxes.setdefault(recipient, {})
@@ -118,12 +119,8 @@ class Mailboxes(Model):
         return run
 
     def is_off(self, at: Moment) -> bool:
-        """A history does not say how a process's switch starts, so its first refusal does."""
-        if "switch" not in self.terms.profile.operations:
-            return False
-        if at.agent not in self.switches and not at.unknown and at.refusal in (None, "off"):
-            self.switches[at.agent] = at.refusal is None
-        return not self.switches.get(at.agent, True)
+        """The harness switches each process on, unless the history shows it opening the store."""
+        return at.agent in self.switched_off
 
     def identify(self, recipient: str, id: str, body: str) -> str | None:
         """The key of the message with this id, which may be one whose send got no answer."""
