@@ -9,7 +9,6 @@ from mailwright_conformance.commands.options import explain
 from mailwright_conformance.masking import without_passwords
 from mailwright_conformance.outcome import Failure, Outcome
 from mailwright_conformance.plan import Plan, open_pool
-from mailwright_conformance.rules import claimed_by
 from mailwright_sim import BackendError
 from mailwright_sim.story import printable
 
@@ -37,20 +36,21 @@ class Examiner:
                 outcome = self._run(all_checks()[name])
         except BackendError as error:
             self._breakdowns += 1
-            return Outcome("inconclusive", explain(error), broken=True)
+            return Outcome("inconclusive", explain(error))
+        outcome.reason = printable(without_passwords(outcome.reason))
         if outcome.status != "inapplicable":
             self._breakdowns = 0
         return outcome
 
     def _run(self, check: Check) -> Outcome:
         known = self._plan.known.rules_failing(check.name)
-        settings, judged = self._plan.settings, frozenset(claimed_by(self._plan.profile))
+        settings, judged = self._plan.settings, self._plan.judged
         outcome = check.run_through(
             Trial(self._pool, settings.seed, settings.effort, judged, settings.backend)
         )
         outcome.failures = [_presentable(failure, known) for failure in outcome.failures]
         if self._bears_out_baseline(check, outcome):
-            held = known.difference(failure.rule for failure in outcome.failures)
+            held = (known & judged).difference(failure.rule for failure in outcome.failures)
             outcome.stale = [baseline.entry(rule, check.name) for rule in sorted(held)]
         return outcome
 

@@ -33,12 +33,11 @@ class Effort(Struct):
 class Outcome(Struct):
     """`skipped` is for want of stepping, `inapplicable` for want of something in the backend.
 
-    `broken` says that the backend left the protocol. `stale` has baseline entries that held.
+    `stale` has the baseline's entries for this check that did not fail.
     """
 
     status: Status
     reason: str = ""
     failures: list[Failure] = []
     effort: Effort | None = None
-    broken: bool = False
     stale: list[str] = []

@@ -18,11 +18,15 @@ from mailwright_sim.protocol import Profile
 
 
 class Plan(Struct, frozen=True):
-    """`orphans` are baseline entries that no check of this backend can bear out."""
+    """`rules` get a verdict, and `judged` may be blamed by a search.
+
+    `orphans` are baseline entries that no check of this backend can bear out.
+    """
 
     choice: Choice
     profile: Profile
     rules: list[str]
+    judged: frozenset[str]
     required: list[str]
     checks: list[str]
     known: baseline.Baseline
@@ -63,7 +67,8 @@ def make_plan(choice: Choice, *, for_baseline: bool = False) -> Plan:
     if not checks:
         raise SettingsError("no check to run: the backend claims none of the selected rules")
     orphans = [text for text in known.failures if _is_orphan(text, profile, rules)]
-    return Plan(choice, profile, rules, required, checks, known, orphans)
+    judged = frozenset(claimed.intersection(_rules(settings.profile), _rules(settings.rule)))
+    return Plan(choice, profile, rules, judged, required, checks, known, orphans)
 
 
 def applies(check: Check, profile: Profile, rules: Iterable[str]) -> bool:

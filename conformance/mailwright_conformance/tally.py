@@ -83,15 +83,12 @@ class Tally:
             return VIOLATED
         return UNJUDGED if self.doubts else HELD
 
-    def baseline_entries(self) -> list[str]:
+    def baseline_entries(self) -> set[str]:
         """What failed now, and what was known of checks that did not judge this time."""
-        judged = {n for n, o in self.outcomes.items() if _ran(o) or o.status == "inapplicable"}
-        kept = [
-            text
-            for text in self.plan.known.failures
-            if baseline.split(text)[2] not in judged and text not in self.plan.orphans
-        ]
-        return kept + [baseline.entry(failure.rule, name) for name, failure in self.failures]
+        done = [n for n, o in self.outcomes.items() if _ran(o) or o.status == "inapplicable"]
+        judged = {baseline.entry(rule, name) for name in done for rule in self.plan.judged}
+        kept = set(self.plan.known.failures) - judged - set(self.plan.orphans)
+        return kept | {baseline.entry(failure.rule, name) for name, failure in self.failures}
 
     def _having(self, verdict: Verdict) -> list[str]:
         return [rule.id for rule in self.rules if rule.verdict == verdict]

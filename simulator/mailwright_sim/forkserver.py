@@ -26,6 +26,7 @@ def _serve(target: str, fork_safe: bool) -> None:
     if fork_safe:
         with contextlib.suppress(Exception):  # Each agent will try again, and say what is wrong.
             factory = host.load(target)
+            factory()  # For the sake of what it imports.
     clock.freeze()
     if not factory:
         clock.thaw()  # freezegun has now looked through the modules, and remembers them.

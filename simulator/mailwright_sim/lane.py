@@ -14,7 +14,8 @@ from mailwright_sim.step import Step
 from mailwright_sim.wire import Reply
 
 _CLOCK = ("clock",)
-_SLEEPS_THAT_MEAN_WAITING = 4
+_ROUNDS_THAT_MEAN_WAITING = 4
+_SLEEPS_THAT_MEAN_WAITING = 3
 _STEPS_THAT_MEAN_WAITING = 5000
 
 
@@ -102,13 +103,13 @@ class Retries:
         self._sleeps += sleeps_before_it
 
     def would_repeat(self, step: Step, sleeps_before_it: int) -> bool:
-        """Whether this step would start the same round for the third time, or follow many naps."""
+        """Whether this step would start the same round yet again, or follows yet another sleep."""
         if len(self._verbs) > _STEPS_THAT_MEAN_WAITING:
             return True
         if sleeps_before_it and self._sleeps + sleeps_before_it >= _SLEEPS_THAT_MEAN_WAITING:
             return True
         earlier = self._tried_at.get(step.attempt, ())
-        if len(earlier) < 2:
+        if len(earlier) < _ROUNDS_THAT_MEAN_WAITING:
             return False
-        *_, first, second = earlier
-        return self._verbs[first:second] == self._verbs[second:]
+        first, second, *_ = earlier[-_ROUNDS_THAT_MEAN_WAITING:]
+        return self._verbs[first:second] * _ROUNDS_THAT_MEAN_WAITING == self._verbs[first:]

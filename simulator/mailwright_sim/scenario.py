@@ -115,7 +115,9 @@ def do(op: str, **fields: Any) -> Action:
     if not isinstance(op, str) or op not in _VERBS:
         close = difflib.get_close_matches(str(op), _VERBS, n=1)
         raise ScenarioError(f"there is no op {op!r}" + "".join(f": try {c!r}" for c in close))
-    own = {key: fields.pop(key) for key in ("by", "repeat", "save_id") if key in fields}
+    own: dict[str, Any] = {
+        key: fields.pop(key) for key in ("by", "repeat", "save_id") if key in fields
+    }
     try:
         msgspec.convert(fields, _VERBS[op][0])
         return msgspec.convert({"op": op, "fields": fields, **own}, Action)

@@ -6,6 +6,7 @@ import pkgutil
 
 from mailwright_conformance.checks import mailbox, sessions
 from mailwright_conformance.checks.check import Check, Trial
+from mailwright_conformance.checks.searches import searches
 
 __all__ = ["Check", "Trial", "all_checks"]
 
@@ -18,6 +19,7 @@ def all_checks() -> dict[str, Check]:
         for module in pkgutil.iter_modules(package.__path__, f"{package.__name__}."):
             importlib.import_module(module.name)
         checks += sorted(package.stage.check.checks, key=lambda check: check.rules)
+    checks += searches()
     by_name = {check.name: check for check in checks}
     assert len(by_name) == len(checks), "two checks have one name"
     return by_name

@@ -84,7 +84,9 @@ def _notes(tally: Tally) -> list[str]:
     if left_out := {
         name for rule in tally.rules if rule.verdict == "pass" for name in rule.left_out
     }:
-        notes.append(f"{len(left_out)} further checks do not apply; --json and --html say why.")
+        notes.append(
+            f"Further checks that do not apply: {len(left_out)} (--json and --html say why)"
+        )
     unjudged = defaultdict(list)
     for name, outcome in tally.outcomes.items():
         if outcome.status == "inconclusive":

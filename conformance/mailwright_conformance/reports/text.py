@@ -18,10 +18,9 @@ _CONTROL = {
 
 
 def tell_backend(plan: Plan) -> str:
-    name = " ".join(plan.profile.name.split())
-    return printable(
-        without_passwords(f"{name} ({plan.settings.backend}), seed {plan.settings.seed}")
-    )
+    name, spec = " ".join(plan.profile.name.split()), plan.settings.backend
+    name = name if spec in name else f"{name} as {spec}"
+    return printable(without_passwords(f"{name}, seed {plan.settings.seed}"))
 
 
 def rerun_command(plan: Plan, check: str) -> str:

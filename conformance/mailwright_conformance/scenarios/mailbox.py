@@ -12,8 +12,12 @@ def _send(body: str, **more: Any) -> Action:
     return do("send", sender="nightly", to="chat", body=body, **more)
 
 
+_TWO_SENDERS = {"sender-1": [_send("one")], "sender-2": [_send("two")]}
+
+
 def claimers() -> Scenario:
-    return Scenario("", {"a": [_RECEIVE], "b": [_RECEIVE]}, setup=[_send("report {n}", repeat=2)])
+    agents = {"claimer-1": [_RECEIVE], "claimer-2": [_RECEIVE]}
+    return Scenario("", agents, setup=[_send("report {n}", repeat=2)])
 
 
 def send_against_claim() -> Scenario:
@@ -22,22 +26,25 @@ def send_against_claim() -> Scenario:
 
 
 def senders() -> Scenario:
-    return Scenario("", {"a": [_send("from a")], "b": [_send("from b")]})
+    return Scenario("", _TWO_SENDERS)
 
 
 def crowd() -> Scenario:
     claims = [do("receive", recipient="chat", repeat=4)]
-    agents = {name: [_send(f"from {name} {{n}}", repeat=2), *claims] for name in "abc"}
+    agents = {
+        name: [_send(f"from {name} {{n}}", repeat=2), *claims] for name in ("ann", "bo", "cy")
+    }
     return Scenario("", agents, setup=[_send("report {n}", repeat=4)])
 
 
 def last_slot(pending_cap: int) -> Scenario:
     filling = _send("filler {n}", repeat=pending_cap - 1)
-    return Scenario("", {"a": [_send("from a")], "b": [_send("from b")]}, setup=[filling])
+    return Scenario("", _TWO_SENDERS, setup=[filling])
 
 
 def duplicate_senders() -> Scenario:
-    return Scenario("", {"a": [_send("the same")], "b": [_send("the same")]})
+    agents = {name: [_send("the same")] for name in _TWO_SENDERS}
+    return Scenario("", agents, setup=[_send("another")])
 
 
 def claim_against_dismiss() -> Scenario:
@@ -55,7 +62,7 @@ def prune_against_claim(keep: int) -> Scenario:
 
 
 def first_open() -> Scenario:
-    return Scenario("", {"a": [_send("from a")], "b": [_send("from b")]}, race_open=True)
+    return Scenario("", _TWO_SENDERS, race_open=True)
 
 
 def killed_opener() -> Scenario:
@@ -85,8 +92,8 @@ def wait_against_send() -> Scenario:
 
 def mailbox_storm() -> Scenario:
     agents = {
-        "a": [_send("the same"), _RECEIVE],
-        "b": [_RECEIVE, _send("the same"), _send("from b")],
+        "ann": [_send("the same"), _RECEIVE],
+        "bo": [_RECEIVE, _send("the same"), _send("another")],
         "person": [do("dismiss", recipient="chat", id="$first"), do("list_mail", recipient="chat")],
     }
     return Scenario(

@@ -27,7 +27,10 @@ def last_token() -> Scenario:
     spent = {"bo": each, "cy": each, "di": each - 1}
     setup = _connected("ann", *spent)
     setup += [_message("ann", to, "note {n}", by="ann", repeat=n) for to, n in spent.items()]
-    agents = {"a": [_message("ann", "bo", "from a")], "b": [_message("ann", "cy", "from b")]}
+    agents = {
+        "sender-1": [_message("ann", "bo", "one")],
+        "sender-2": [_message("ann", "cy", "two")],
+    }
     return Scenario("", agents, setup=setup)
 
 
@@ -38,7 +41,7 @@ def thirteenth_message() -> Scenario:
 
 
 def duplicate_messages() -> Scenario:
-    agents = {name: [_message("ann", "bo", "the same")] for name in "ab"}
+    agents = {name: [_message("ann", "bo", "the same")] for name in ("sender-1", "sender-2")}
     return Scenario("", agents, setup=_connected("ann", "bo"))
 
 
