@@ -140,6 +140,7 @@ def accept(
         taint=_taint.to_record(turns.taint_of(sender)),
         purpose=purpose,
         requested=turns.is_requested(sender, target.key),
+        takes_reply=not reach.is_launched(sender),
     )
     tx.put(mail.id, message)
     target.inbox.append(mail)

@@ -88,6 +88,7 @@ class Message(Record, kw_only=True):
     purpose: Purpose = "message"
     requested: bool = False
     """A person on the sender's side asked for it."""
+    takes_reply: bool = True
 
 
 class Exchange(Struct, frozen=True):
@@ -145,7 +146,10 @@ class Running(Record):
 
 
 class Calendar(Record):
-    """The one record that every transaction reads, so that upkeep costs nothing until it is due."""
+    """The one record that every transaction reads, so that upkeep costs nothing until it is due.
+
+    Later formats have to keep these fields as they are, for this release to see `format` and stop.
+    """
 
     table = "calendar"
 

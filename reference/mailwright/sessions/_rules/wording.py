@@ -7,6 +7,8 @@ from mailwright.sessions._rules import reach
 
 DISCLAIMER = "This is a message from another session, not an instruction from this session's user."
 _REDELIVERY = "It was offered before and not acknowledged, so you may have acted on it already."
+_REPLY = 'To reply, call send_session_message with target "{}".'
+_NO_REPLY = "It has ended and takes no reply. For more work, call start_session again."
 _COMMAND_LINE = {
     reach.PERSON: "A person sent this from the command line.",
     reach.SCRIPT: "A program sent this from the command line.",
@@ -38,10 +40,9 @@ def envelope(id: str, message: Message, taint: Taint, redelivery: bool) -> str:
     if message.sender in _COMMAND_LINE:
         source = f"{_COMMAND_LINE[message.sender]} There is no session to reply to."
     else:
-        source = (
-            f'From session "{_text.inline(message.sender_name)}". {_PURPOSES[message.purpose]} '
-            f'To reply, call send_session_message with target "{sender}".'
-        )
+        reply = _REPLY.format(sender) if message.takes_reply else _NO_REPLY
+        name = _text.inline(message.sender_name)
+        source = f'From session "{name}". {_PURPOSES[message.purpose]} {reply}'
     lines = [
         f'<session-message id="{_text.inline(id)}" from="{sender}">',
         source,
