@@ -1,0 +1,51 @@
+import os
+import shutil
+import subprocess
+import sys
+
+import pytest
+
+pytest_plugins = ["pytester"]
+
+COMMAND_SECONDS = 240
+
+
+@pytest.fixture(autouse=True)
+def home(tmp_path_factory, monkeypatch):
+    """No test can reach the mail or the config of whoever runs it."""
+    for name in [name for name in os.environ if name.startswith(("MAILWRIGHT_", "MECHA_"))]:
+        monkeypatch.delenv(name)
+    folder = tmp_path_factory.mktemp("home") / ".mailwright"
+    monkeypatch.setenv("MAILWRIGHT_HOME", str(folder))
+    return folder
+
+
+@pytest.fixture
+def mailwright(tmp_path):
+    """Runs the real command, in the test's own folder unless told another."""
+
+    def run(*arguments, input="", cwd=tmp_path, env=None):
+        return subprocess.run(
+            [sys.executable, "-P", "-m", "mailwright", *map(str, arguments)],
+            input=input,
+            cwd=cwd,
+            env=os.environ | (env or {}),
+            capture_output=True,
+            encoding="utf-8",
+            timeout=COMMAND_SECONDS,
+        )
+
+    return run
+
+
+@pytest.fixture(scope="session")
+def program():
+    """Finds a program that the tests cannot install. CI must have them all."""
+
+    def find(name, path=None):
+        if found := shutil.which(name, path=path):
+            return found
+        stop = pytest.fail if os.environ.get("CI") else pytest.skip
+        return stop(f"{name} is not installed")
+
+    return find
