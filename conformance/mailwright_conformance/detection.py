@@ -18,7 +18,7 @@ class Detection:
 
     def tell_effort(self) -> str:
         if self.effort.schedules:
-            return f"{self.effort.schedules} schedules"
+            return f"{sum(self.effort.schedules.values())} schedules"
         if self.effort.workloads:
             return f"{self.effort.workloads} workloads"
         return f"{self.effort.requests} requests"

@@ -20,12 +20,11 @@ class Failure(Struct):
 
 
 class Effort(Struct):
-    """How hard a check looked. `reached` counts how often each limit was met."""
+    """How hard a check looked. `schedules` are counted by level of control, `reached` by limit."""
 
     requests: int = 0
-    schedules: int = 0
+    schedules: dict[str, int] = {}
     workloads: int = 0
-    control: str | None = None
     exhausted: bool = False
     reached: dict[str, int] = {}
 

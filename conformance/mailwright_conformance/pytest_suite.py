@@ -13,8 +13,10 @@ from mailwright_conformance.commands.options import explain
 from mailwright_conformance.examiner import Examiner
 from mailwright_conformance.outcome import Outcome
 from mailwright_conformance.plan import Plan, make_plan
-from mailwright_conformance.reports.text import tell_failure, tell_stale
+from mailwright_conformance.reports.files import write_reports
+from mailwright_conformance.reports.text import tell_failure, tell_stale, tell_summary
 from mailwright_conformance.settings import SettingsError, choose
+from mailwright_conformance.tally import Tally
 from mailwright_sim import BackendError
 
 _NAME = "mailwright"
@@ -25,6 +27,8 @@ class Suite:
 
     def __init__(self, config: pytest.Config) -> None:
         self.plan = _plan_for(config)
+        self._outcomes: dict[str, Outcome] = {}
+        self._notes: list[str] = []
 
     @cached_property
     def examiner(self) -> Examiner:
@@ -51,6 +55,26 @@ class Suite:
             # xdist carries a report's attributes back to the first process.
             vars(report)[_NAME] = msgspec.json.encode([item.check, item.outcome]).decode()
         return report
+
+    def pytest_runtest_logreport(self, report: pytest.TestReport) -> None:
+        if line := getattr(report, _NAME, None):
+            name, outcome = msgspec.json.decode(line, type=tuple[str, Outcome])
+            self._outcomes[name] = outcome
+
+    def pytest_sessionfinish(self, session: pytest.Session) -> None:
+        """Where every check ran in the user's pytest, end as `mailwright check` would."""
+        config = session.config
+        is_users = not (config.option.mailwright_plan or hasattr(config, "workerinput"))
+        if is_users and len(self._outcomes) == len(self.plan.checks):
+            tally = Tally(self.plan, self._outcomes)
+            write_reports(tally)
+            self._notes = [tell_summary(tally), *map(str.capitalize, tally.doubts)]
+            if tally.exit_status and not session.exitstatus:
+                session.exitstatus = pytest.ExitCode.TESTS_FAILED
+
+    def pytest_terminal_summary(self, terminalreporter: Any) -> None:
+        for note in self._notes:
+            terminalreporter.write_line(f"{_NAME}: {note}")
 
     def pytest_unconfigure(self) -> None:
         if "examiner" in vars(self):

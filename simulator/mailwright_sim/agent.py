@@ -56,6 +56,7 @@ class Agent:
             on_failure.pop_all()
         os.set_blocking(self._stdin.fileno(), False)
         self.pid = self._process.pid
+        self._identity = psutil.Process(self.pid)
         self.alive = True
         self.pending: Request[Any] | None = None
         self.timeout_seconds = timeout_seconds
@@ -105,10 +106,11 @@ class Agent:
         """SIGKILL, and wait until it has taken effect. Without `reap` a zombie stays."""
         if self.alive:
             self.alive = False
-            with contextlib.suppress(psutil.Error):
-                kill_tree(psutil.Process(self.pid))
-            with contextlib.suppress(ProcessLookupError, PermissionError):
-                os.killpg(self.pid, signal.SIGKILL)
+            # Once it has been reaped its id may be a stranger's, and the warden sees to the rest.
+            if self._identity.is_running():
+                kill_tree(self._identity)
+                with contextlib.suppress(ProcessLookupError, PermissionError):
+                    os.killpg(self.pid, signal.SIGKILL)
             if self.tap:
                 self._taps.remove(self.tap)
         if reap:
@@ -116,7 +118,7 @@ class Agent:
             self._stdin.close()
             self._stdout.close()
         else:
-            while psutil.Process(self.pid).status() != psutil.STATUS_ZOMBIE:
+            while self._identity.status() != psutil.STATUS_ZOMBIE:
                 os.sched_yield()
 
     def hang_up(self) -> None:

@@ -45,7 +45,9 @@ def _race(race: RaceCheck, trial: Trial) -> Outcome:
         return Outcome("inapplicable", str(lack))
     except CannotStep as obstacle:
         return Outcome("skipped", f"processes cannot be stepped here ({obstacle})")
-    effort = Effort(schedules=report.schedules, control=report.level, exhausted=report.exhausted)
+    by_level = {report.level: report.schedules - report.unpaused, "barrier": report.unpaused}
+    schedules: dict[str, int] = {level: count for level, count in by_level.items() if count}
+    effort = Effort(schedules=schedules, exhausted=report.exhausted)
     if found := report.failure:
         return _outcome(report.verdict, effort, found.story(), found.replay.dumps(), found.html())
     return _outcome(report.verdict, effort)

@@ -99,9 +99,16 @@ def _plan(flags: dict[str, Any], write_baseline: bool) -> Plan:
 
 def _clear_outputs(settings: Settings) -> None:
     """An unwritable path fails now, and no earlier run's report can pass for this one's."""
-    for name in filter(None, [settings.json, settings.junit, settings.html, settings.traffic_log]):
-        Path(name).parent.mkdir(parents=True, exist_ok=True)
-        Path(name).write_bytes(b"")
+    names = [settings.json, settings.junit, settings.html, settings.traffic_log]
+    outputs = [Path(name) for name in names if name]
+    for path in outputs:
+        if [*outputs, Path(settings.baseline or "")].count(path) > 1:
+            raise SettingsError(f"{path} is named for two purposes")
+    for path in outputs:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.write_bytes(b"")
+        if path.is_file() and not path.is_symlink():
+            path.unlink()
 
 
 def _run(plan: Plan, console: Console) -> Tally:

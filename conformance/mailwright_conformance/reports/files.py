@@ -20,6 +20,8 @@ def write_reports(tally: Tally) -> list[Path]:
     settings = tally.plan.settings
     replays = _write_replays(tally)
     report = _report(tally, replays)
+    for name in filter(None, [settings.json, settings.html]):
+        Path(name).parent.mkdir(parents=True, exist_ok=True)
     if settings.json:
         Path(settings.json).write_text(json.dumps(report, indent=2) + "\n", encoding="utf-8")
     if settings.html:
@@ -63,7 +65,7 @@ def _report(tally: Tally, replays: dict[tuple[str, str], Path]) -> dict[str, Any
         "title": text.tell_backend(tally.plan),
         "seed": tally.plan.settings.seed,
         "exit_status": tally.exit_status,
-        "summary": f"{text.tell_verdicts(tally)}. Ran {text.tell_effort(tally)}.",
+        "summary": text.tell_summary(tally),
         "rules": [vars(rule) for rule in tally.rules],
         "failures": [failed(check, failure) for check, failure in tally.failures],
         "stale": tally.stale,

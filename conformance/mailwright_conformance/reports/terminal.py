@@ -38,9 +38,9 @@ def show(tally: Tally, console: Console, seconds: float) -> None:
     console.print(_table(tally))
     for note in _notes(tally):
         say(note)
-    say(f"{text.tell_verdicts(tally)}. Ran {text.tell_effort(tally)} in {seconds:.0f} s.")
+    say(text.tell_summary(tally))
     headline, colour = _HEADLINES[tally.exit_status]
-    say(headline, f"bold {colour}")
+    say(f"{headline} ({seconds:.0f} s)", f"bold {colour}")
 
 
 def _failures(tally: Tally) -> list[str]:

@@ -11,9 +11,9 @@ from mailwright_conformance.tally import Tally
 from mailwright_sim.story import printable
 
 _CONTROL = {
-    "steps": "stepping system calls",
-    "requests": "interleaving whole requests, without stepping",
-    "barrier": "racing from a barrier, without stepping",
+    "steps": "stepped at system calls",
+    "requests": "of whole requests",
+    "barrier": "raced from a barrier",
 }
 
 
@@ -50,18 +50,20 @@ def tell_stale(entries: list[str]) -> str:
     return printable("\n  ".join([advice, *entries]))
 
 
-def tell_effort(tally: Tally) -> str:
-    schedules = sum(effort.schedules for effort in tally.efforts)
+def _tell_effort(tally: Tally) -> str:
+    schedules = sum((Counter(effort.schedules) for effort in tally.efforts), Counter())
     workloads = sum(effort.workloads for effort in tally.efforts)
     parts = [f"{tally.checks_run} checks"]
     if schedules:
-        levels = sorted({_CONTROL[e.control] for e in tally.efforts if e.control})
-        parts.append(f"{schedules:,} schedules ({'; '.join(levels)})")
+        levels = [f"{count:,} {_CONTROL[level]}" for level, count in schedules.most_common()]
+        levels += [] if schedules["steps"] else ["none stepped"]
+        parts.append(f"{schedules.total():,} schedules ({', '.join(levels)})")
     if workloads:
         parts.append(f"{workloads:,} generated workloads")
     return ", ".join(parts)
 
 
-def tell_verdicts(tally: Tally) -> str:
+def tell_summary(tally: Tally) -> str:
     counts = Counter(rule.verdict for rule in tally.rules)
-    return "Rules: " + ", ".join(f"{count} {verdict}" for verdict, count in counts.most_common())
+    verdicts = ", ".join(f"{count} {verdict}" for verdict, count in counts.most_common())
+    return f"Rules: {verdicts}. Ran {_tell_effort(tally)}."
