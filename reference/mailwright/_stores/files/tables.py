@@ -7,6 +7,7 @@ whoever next takes the lock finishes what a dead or failed writer left undone.
 import contextlib
 import logging
 import os
+import zlib
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -17,6 +18,15 @@ from mailwright._stores.files import SESSIONS_BELL, disk, watch
 from mailwright._stores.files.journal import FORMAT, Journal, Line
 from mailwright._stores.files.ledger import LedgerFiles, Piece
 from mailwright._stores.tables import ENROLLED, Changes, Tables
+
+
+def bell_of(root: Path, channel: str) -> Path:
+    """The folder to watch for a session's news.
+
+    With one bell, each send would wake every idle host. With one for each session, they would
+    pile up. So the sessions share 256.
+    """
+    return root / ".sessions" / "bells" / f"{zlib.crc32(channel.encode()) % 256:02x}"
 
 
 class FileTables:
@@ -65,6 +75,8 @@ class FileTables:
             # Those who wake will queue for the lock. Ringing later, we might die in between.
             if changes.wakes:
                 watch.ring(self._root / SESSIONS_BELL)
+            for channel in changes.wakes:
+                watch.ring(bell_of(self._root, channel))
             self._journal.commit(line)
         # It has happened. If the rest fails, the next transaction does it or says why it cannot.
         with contextlib.suppress(OSError), self._forgetting_on_failure():
