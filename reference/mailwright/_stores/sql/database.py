@@ -1,0 +1,74 @@
+"""What the shared statements need of a database, and the tables that they work on."""
+
+from collections.abc import Collection, Sequence
+from contextlib import AbstractContextManager
+from typing import Any, Protocol
+
+from mailwright._errors import StoreError
+
+FORMAT = 1
+
+Row = tuple[Any, ...]
+
+# `serial` is a primary key that grows with each row, and `time` takes RFC 3339 text.
+SCHEMA = """
+CREATE TABLE messages (
+    seq {serial},
+    recipient TEXT NOT NULL,
+    shelf TEXT NOT NULL DEFAULT 'waiting',
+    id TEXT NOT NULL,
+    checksum BIGINT NOT NULL,
+    status TEXT NOT NULL,
+    claimer TEXT,
+    failures INTEGER NOT NULL DEFAULT 0,
+    redelivery BOOLEAN NOT NULL DEFAULT FALSE,
+    resolved_at {time},
+    delivered_to TEXT,
+    damage TEXT,
+    sender TEXT NOT NULL,
+    sender_session TEXT,
+    reply_to TEXT,
+    taint TEXT,
+    sent_at {time} NOT NULL,
+    body TEXT NOT NULL
+);
+CREATE INDEX messages_in_order ON messages (recipient, shelf, seq);
+CREATE TABLE runs (
+    token VARCHAR(16) NOT NULL,
+    producer VARCHAR(64) NOT NULL,
+    session VARCHAR(128) NOT NULL,
+    pid INTEGER NOT NULL,
+    started_at {time} NOT NULL
+);
+CREATE TABLE producers (name VARCHAR(64) PRIMARY KEY);
+CREATE TABLE taints (session VARCHAR(128), flag VARCHAR(16), PRIMARY KEY (session, flag));
+CREATE TABLE records (kind TEXT, key TEXT, value TEXT NOT NULL, PRIMARY KEY (kind, key));
+CREATE TABLE ledger (seq {serial}, month TEXT NOT NULL, line TEXT NOT NULL);
+CREATE INDEX ledger_in_order ON ledger (month, seq);
+"""
+
+NOTHING_CHANGED = "nothing was changed"
+OUTCOME_UNKNOWN = "it is not known whether the change was stored"
+
+
+class Database(Protocol):
+    """Parameters are written `?1`, `?2`. A transaction belongs to the thread that began it."""
+
+    def transaction(self, lock: str) -> AbstractContextManager[None]:
+        """Wait for others that named this lock. Leaving without a commit changes nothing."""
+
+    def run(self, statement: str, *parameters: object) -> list[Row]:
+        """Run a statement in this thread's transaction. Outside one, it may only read."""
+
+    def run_each(self, statement: str, rows: Sequence[Row]) -> None: ...
+
+    def commit(self, wakes: Collection[str] = (), *, durable: bool) -> None:
+        """End the transaction, and wake the watchers of these channels."""
+
+
+def check_format(version: int, place: str) -> None:
+    if version > FORMAT:
+        raise StoreError(
+            f"the store in {place} has format {version}, "
+            f"and this release reads up to {FORMAT}: upgrade mailwright"
+        )

@@ -1,0 +1,117 @@
+"""A message as a row. Anyone may have edited it, and SQLite lets any column hold any type."""
+
+import re
+from collections.abc import Iterable
+from datetime import UTC, datetime
+
+import msgspec
+
+from mailwright import _taint
+from mailwright._config import NAME_PATTERN
+from mailwright._records import (
+    RESOLVED,
+    UNREADABLE,
+    UNRESOLVED,
+    Entry,
+    Message,
+    Unreadable,
+    checksum,
+)
+from mailwright._stores.sql.database import Row
+
+ENTRY_COLUMNS = "seq, id, checksum, status, claimer, failures, redelivery"
+MESSAGE_COLUMNS = (
+    f"{ENTRY_COLUMNS}, resolved_at, delivered_to, "
+    "recipient, sender, sender_session, reply_to, taint, sent_at, body"
+)
+
+_NAME = re.compile(NAME_PATTERN)
+_ID = re.compile(r"[\w.-]{1,128}", re.ASCII)
+_STATUSES = (*UNRESOLVED, *RESOLVED)
+_LONGEST_REPLY_TO = 1024
+_MOST_FAILURES = 2**30
+
+
+def entries(rows: Iterable[Row]) -> tuple[list[Entry], dict[str, int]]:
+    """The entries in rows of `ENTRY_COLUMNS`, and the `seq` for each one's id."""
+    found: list[Entry] = []
+    seqs: dict[str, int] = {}
+    for seq, id, check, status, claimer, failures, redelivery in rows:
+        if (
+            status in UNRESOLVED
+            and type(id) is str
+            and id not in seqs
+            and type(failures) is int
+            and 0 <= failures < _MOST_FAILURES
+            and (claimer is None or type(claimer) is str)
+        ):
+            found.append(Entry(id, check, status, claimer, failures, bool(redelivery)))
+        else:
+            id = f"row {seq}"  # No message has an id with a space.
+            found.append(Entry(id, 0, UNREADABLE))
+        seqs[id] = seq
+    return found, seqs
+
+
+def names(rows: Iterable[Row]) -> list[str]:
+    """The valid names in rows of one column, sorted."""
+    return sorted(name for (name,) in rows if type(name) is str and _NAME.fullmatch(name))
+
+
+def unreadable(id: str, seq: int, reason: str, *, quarantined: bool = False) -> Unreadable:
+    return Unreadable(id, f"row {seq} of the table messages", reason, quarantined)
+
+
+def message(row: Row) -> Message:
+    """The message in a row of `MESSAGE_COLUMNS`. Raises ValueError if there is none."""
+    _, id, check, status, claimer, failures, redelivery, resolved_at, delivered_to = row[:9]
+    to, sender, sender_session, reply_to, taint, sent_at, body = row[9:]
+    if bytes in map(type, (*row[:13], sent_at, body)) or type(failures) is not int:
+        raise ValueError("a column holds a value of the wrong type")
+    if status not in _STATUSES:
+        raise ValueError("its status is unknown")
+    if not _ID.fullmatch(id):
+        raise ValueError("its id is not valid")
+    if not _NAME.fullmatch(sender):
+        raise ValueError("its sender is not a valid name")
+    if reply_to and len(reply_to) > _LONGEST_REPLY_TO:
+        raise ValueError("its reply_to is too long to be an id")
+    if checksum(body) != check:
+        raise ValueError("its body does not match its checksum")
+    return Message(
+        id,
+        check,
+        status,
+        claimer,
+        failures,
+        bool(redelivery),
+        parse_time(resolved_at) if resolved_at else None,
+        delivered_to,
+        sender=sender,
+        sender_session=sender_session,
+        to=to,
+        body=body,
+        reply_to=reply_to,
+        taint=_parse_taint(taint),
+        sent_at=parse_time(sent_at),
+    )
+
+
+def parse_time(text: str) -> datetime:
+    try:
+        time = datetime.fromisoformat(text)
+        return time.astimezone(UTC) if time.tzinfo else time.replace(tzinfo=UTC)
+    except (ValueError, OverflowError):
+        raise ValueError(f"{text!r:.50} is not an RFC 3339 time") from None
+
+
+def taint_text(taint: _taint.Taint) -> str:
+    return msgspec.json.encode(_taint.to_record(taint)).decode()
+
+
+def _parse_taint(text: str | None) -> _taint.Taint:
+    try:
+        record = msgspec.json.decode(text or "null")
+    except (ValueError, RecursionError):
+        record = None
+    return _taint.from_record(record)

@@ -1,0 +1,69 @@
+"""What a database keeps about runs: the roster, the producers seen, and taint."""
+
+import contextlib
+from collections.abc import Collection, Sequence
+
+from mailwright._records import LiveRun
+from mailwright._stores.interface import Presence, Store
+from mailwright._stores.sql import rows
+from mailwright._stores.sql.database import Database, Row
+from mailwright._taint import Taint
+
+_LOCK = ".runs"
+_FLAGS = ("private", "untrusted")
+
+
+class SqlRuns:
+    def __init__(self, database: Database, store: Store) -> None:
+        self._database = database
+        self._store = store
+
+    def join(self, run: LiveRun) -> Presence:
+        self.roster()
+        presence = self._store.presence()
+        row = (presence.token, run.producer, run.session, run.pid, run.started_at.isoformat())
+        try:
+            self._write("INSERT INTO runs VALUES (?1, ?2, ?3, ?4, ?5)", [row], durable=False)
+        except BaseException:
+            presence.close()
+            raise
+        return presence
+
+    def roster(self) -> Sequence[LiveRun]:
+        live, dead = [], []
+        select = "SELECT token, producer, session, pid, started_at FROM runs"
+        for token, producer, session, pid, started_at in self._database.run(select):
+            if self._store.is_present(str(token)):
+                with contextlib.suppress(ValueError, TypeError):
+                    started_at = rows.parse_time(started_at)
+                    live.append(LiveRun(str(producer), str(session), int(pid), started_at))
+            else:
+                dead.append((token,))
+        self._write("DELETE FROM runs WHERE token = ?1", dead, durable=False)
+        return live
+
+    def note_producer(self, name: str) -> None:
+        if not self._database.run("SELECT 1 FROM producers WHERE name = ?1", name):
+            insert = "INSERT INTO producers VALUES (?1) ON CONFLICT DO NOTHING"
+            self._write(insert, [(name,)], durable=True)
+
+    def producers(self) -> Collection[str]:
+        return rows.names(self._database.run("SELECT name FROM producers"))
+
+    def conversation_taint(self, session: str) -> Taint:
+        found = self._database.run("SELECT flag FROM taints WHERE session = ?1", session)
+        flags = {flag for (flag,) in found}
+        is_damaged = not flags.issubset(_FLAGS)
+        return Taint(*(is_damaged or flag in flags for flag in _FLAGS))
+
+    def add_conversation_taint(self, session: str, taint: Taint) -> None:
+        added = [(session, flag) for flag in _FLAGS if getattr(taint, flag)]
+        self._write(
+            "INSERT INTO taints VALUES (?1, ?2) ON CONFLICT DO NOTHING", added, durable=True
+        )
+
+    def _write(self, statement: str, each: Sequence[Row], *, durable: bool) -> None:
+        if each:
+            with self._database.transaction(_LOCK):
+                self._database.run_each(statement, each)
+                self._database.commit(durable=durable)

@@ -1,0 +1,71 @@
+"""The session records and the ledger, as two tables."""
+
+import contextlib
+from collections.abc import Iterator
+
+from mailwright._stores.sql.database import Database
+from mailwright._stores.tables import Changes, Tables
+
+_LOCK = ".sessions"
+_LINES_AT_ONCE = 1000
+
+# The casts are for SQLite, where an edit can leave bytes in a column of text.
+_GET = "SELECT CAST(value AS TEXT) FROM records WHERE kind = ?1 AND key = ?2"
+_SCAN = "SELECT CAST(key AS TEXT), CAST(value AS TEXT) FROM records WHERE kind = ?1"
+_LINES = f"""
+    SELECT seq, CAST(line AS TEXT) FROM ledger WHERE month = ?1 AND seq > ?2
+    ORDER BY seq LIMIT {_LINES_AT_ONCE}
+"""
+# One step down the index for each month, where DISTINCT would read every line.
+_MONTHS = """
+    WITH RECURSIVE months (month) AS (
+        SELECT min(month) FROM ledger
+        UNION ALL
+        SELECT (SELECT min(month) FROM ledger WHERE month > months.month)
+        FROM months WHERE month IS NOT NULL
+    )
+    SELECT CAST(month AS TEXT) FROM months WHERE month IS NOT NULL
+"""
+_PUT = """
+    INSERT INTO records VALUES (?1, ?2, ?3)
+    ON CONFLICT (kind, key) DO UPDATE SET value = excluded.value
+"""
+_DELETE = "DELETE FROM records WHERE kind = ?1 AND key = ?2"
+_APPEND = "INSERT INTO ledger (month, line) VALUES (?1, ?2)"
+_DROP_MONTH = "DELETE FROM ledger WHERE month = ?1"
+
+
+class SqlTables:
+    def __init__(self, database: Database) -> None:
+        self._database = database
+
+    @contextlib.contextmanager
+    def transaction(self) -> Iterator[Tables]:
+        with self._database.transaction(_LOCK):
+            yield self
+
+    def get(self, table: str, key: str) -> str | None:
+        found = self._database.run(_GET, table, key)
+        return found[0][0] if found else None
+
+    def scan(self, table: str) -> dict[str, str]:
+        return dict(self._database.run(_SCAN, table))
+
+    def months(self) -> list[str]:
+        return [month for (month,) in self._database.run(_MONTHS)]
+
+    def ledger(self, month: str, after: int) -> tuple[list[str], int]:
+        found = self._database.run(_LINES, month, after)
+        return [line for _, line in found], found[-1][0] if found else after
+
+    def commit(self, changes: Changes) -> None:
+        records = changes.records.items()
+        for statement, rows in (
+            (_PUT, [(*place, value) for place, value in records if value is not None]),
+            (_DELETE, [place for place, value in records if value is None]),
+            (_APPEND, changes.lines),
+            (_DROP_MONTH, [(month,) for month in changes.dropped_months]),
+        ):
+            if rows:
+                self._database.run_each(statement, rows)
+        self._database.commit(changes.wakes, durable=True)

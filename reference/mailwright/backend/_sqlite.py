@@ -1,0 +1,18 @@
+"""The SQLite store as a backend."""
+
+from pathlib import Path
+
+# Loaded now, so that each process forked from this one need not.
+from mailwright._stores.files import watch  # noqa: F401
+from mailwright._stores.interface import Store
+from mailwright._stores.sqlite import SqliteStore
+from mailwright.backend._sql import SqlBackend
+
+
+class SqliteBackend(SqlBackend):
+    name = "mailwright (sqlite)"
+
+    def open_store(self, folder: Path, namespace: str, options: dict[str, str]) -> Store:
+        store = SqliteStore(folder, self.random)
+        self.database = store.database
+        return store
