@@ -138,7 +138,7 @@ def take_over(tx: Transaction, session: SessionRecord, token: str) -> None:
     _fail_handovers(tx, session, [mail for mail in session.inbox if mail.stage == "claimed"])
     # A launcher's session has looked busy since it was started, and its waiters must not wake.
     if not (is_first_host and reach.is_launched(session)):
-        turns.end_turn(session)
+        turns.abandon_turn(session)
 
 
 def _fail_handovers(tx: Transaction, session: SessionRecord, claimed: list[Mail]) -> None:

@@ -1,6 +1,6 @@
 """The agents that `start_session` can run: the `[agents.NAME]` tables of the global config."""
 
-import contextlib
+import os
 import re
 import subprocess
 import sys
@@ -12,6 +12,7 @@ from msgspec import Struct
 from mailwright import _config
 from mailwright._config import BOOLEAN, TEXT, TEXTS, Config, Table
 from mailwright._errors import Refused
+from mailwright.sessions._records import Start
 
 _SETTINGS = {
     "command": _config.Allowed(
@@ -28,7 +29,8 @@ _SETTINGS = {
     "reports_taint": BOOLEAN,
     "timeout_seconds": _config.whole_number(1, 7 * 86_400),
 }
-_PLACEHOLDERS = {"models": "{model}", "reasoning": "{reasoning}"}
+_PLACEHOLDER = re.compile(r"(?<!\$)\{(model|reasoning)\}")
+_TASK_PLACEHOLDER = re.compile(r"(-\S*=)?\{(task|prompt)\}")
 _HAND_OFF_SECONDS = 30
 
 
@@ -50,9 +52,8 @@ class Launcher(Struct, frozen=True, kw_only=True):
         )
 
     def argv(self, model: str | None, reasoning: str | None) -> list[str]:
-        values = {"{model}": model or "", "{reasoning}": reasoning or ""}
-        pattern = re.compile("|".join(map(re.escape, values)))
-        return [pattern.sub(lambda found: values[found[0]], each) for each in self.command]
+        values = {"model": model or "", "reasoning": reasoning or ""}
+        return [_PLACEHOLDER.sub(lambda found: values[found[1]], each) for each in self.command]
 
     def _choose(self, what: str, wanted: str | None, allowed: list[str]) -> str | None:
         if wanted is None:
@@ -68,7 +69,8 @@ class Job(Struct, frozen=True, kw_only=True):
 
     store: str
     directory: str
-    answers: str
+    home: str
+    folder: str | None
     key: str
     argv: list[str]
     model: str | None
@@ -85,35 +87,34 @@ class Launchers:
         self.by_name = {name: _parse(agents, name) for name in agents.values}
         self._config = config
 
-    def launch(
-        self, launcher: Launcher, key: str, model: str | None, reasoning: str | None
-    ) -> None:
-        """Start the runner, which detaches itself at once. Raises OSError if it cannot start."""
+    def launch(self, launcher: Launcher, key: str, start: Start, workspace: str) -> str:
+        """Return when the runner hosts the session, or has failed to, with its last complaint."""
+        home = self._config.path.parent
         job = Job(
             store=self._config.store,
             directory=str(self._config.directory),
-            answers=str(self._config.path.with_name("answers")),
+            home=str(home),
+            folder=workspace if Path(workspace).is_absolute() else None,
             key=key,
-            argv=launcher.argv(model, reasoning),
-            model=model,
-            reasoning=reasoning,
+            argv=launcher.argv(start.model, start.reasoning),
+            model=start.model,
+            reasoning=start.reasoning,
             reports_taint=launcher.reports_taint,
             timeout_seconds=launcher.timeout_seconds,
         )
-        # -P keeps the working directory, which a model may write to, off the import path.
-        argv = [sys.executable, "-P", str(Path(__file__).with_name("_detach.py"))]
-        with contextlib.suppress(subprocess.TimeoutExpired):
+        try:
             done = subprocess.run(
-                argv,
+                # -P keeps the working directory, which a model may write to, off the import path.
+                [sys.executable, "-P", "-m", "mailwright.sessions._runner"],
                 input=msgspec.json.encode(job),
                 stdout=subprocess.DEVNULL,
-                stderr=subprocess.DEVNULL,
+                stderr=subprocess.PIPE,
                 start_new_session=True,
                 timeout=_HAND_OFF_SECONDS,
             )
-            if done.returncode == 0:
-                return
-        raise OSError(f"{sys.executable} could not run mailwright")
+        except (OSError, subprocess.TimeoutExpired) as error:
+            return str(error)
+        return done.stderr.decode(errors="replace").strip().rpartition("\n")[2]
 
 
 def _parse(agents: Table, name: str) -> Launcher:
@@ -121,7 +122,14 @@ def _parse(agents: Table, name: str) -> Launcher:
         raise agents.error(name, f"is not an agent's name: use {_config.NAME_ADVICE}")
     table = agents.child(name)
     values = table.checked(_SETTINGS, required=["command"])
-    for key, placeholder in _PLACEHOLDERS.items():
-        if key not in values and any(placeholder in each for each in values["command"]):
-            raise table.error(key, f"is missing, and the command uses {placeholder}")
+    program, *arguments = values["command"]
+    used = _PLACEHOLDER.findall(" ".join(values["command"]))
+    for key, placeholder in (("models", "model"), ("reasoning", "reasoning")):
+        if placeholder in used and key not in values:
+            raise table.error(key, f"is missing, and the command uses {{{placeholder}}}")
+    if any(map(_TASK_PLACEHOLDER.fullmatch, arguments)):
+        raise table.error("command", "cannot take the task as an argument: it comes on stdin")
+    if "/" in program:  # It must not depend on a working directory that a model may write to.
+        program = str(table.file.parent / os.path.expanduser(program))  # noqa: PTH111
+    values["command"] = [program, *arguments]
     return Launcher(name=name, **values)

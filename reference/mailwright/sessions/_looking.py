@@ -22,6 +22,7 @@ def info(tx: Transaction, session: SessionRecord) -> SessionInfo:
         state=reach.shown_state(session, _has_process(tx, session)),
         live=_has_process(tx, session),
         connected=session.connected,
+        writable=reach.is_writable(session) and not reach.is_launched(session),
         mention=reach.mention_of(session.name),
         waiting=len(turns.waiting(session)),
         set_aside=[mail.id for mail in session.inbox if mail.stage == "set-aside"],
@@ -41,7 +42,7 @@ def begin(tx: Transaction, session: SessionRecord, wait: bool) -> Reading | Wait
 
 def poll(tx: Transaction, session: SessionRecord, waiting: Waiting) -> Reading | Waiting:
     if reading.has_settled(session, waiting.turn, is_running(tx, session)):
-        has_died = session.turn == waiting.turn and session.state != "idle"
+        has_died = reading.has_died_in(session, waiting.turn)
         return _reading(tx, session, "died" if has_died else "settled")
     if reading.has_waited_enough(waiting.since_ms, tx.now_ms):
         return _reading(tx, session, "timeout")

@@ -6,13 +6,15 @@ import selectors
 import signal
 import subprocess
 import time
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
 
 from msgspec import Struct
 
 MAX_OUTPUT_BYTES = 16 * 2**20
 ERROR_TAIL_BYTES = 2048
 _LOOK_SECONDS = 0.2
+_CLEAN_UP_SECONDS = 2
+_GUARD = ["/bin/sh", "-c", "trap '' HUP INT TERM; read line; kill -s KILL 0"]
 
 
 class Ending(Struct, frozen=True):
@@ -21,6 +23,7 @@ class Ending(Struct, frozen=True):
     problem: str | None
     output: str = ""
     errors: str = ""
+    has_run: bool = False
 
 
 def run(
@@ -37,15 +40,31 @@ def run(
         )
     except OSError as error:
         return Ending(f"Its program {argv[0]} could not be started: {error.strerror}.")
-    with process, contextlib.closing(_Pipes(process, task)) as pipes:
-        try:
-            problem = _supervise(process, pipes, timeout_seconds, reason_to_stop)
-        finally:
-            # Until it is reaped, its id cannot have passed to another process.
-            if process.poll() is None:
-                os.killpg(process.pid, signal.SIGKILL)
+    with process, _ending_group(process), contextlib.closing(_Pipes(process, task)) as pipes:
+        problem = _supervise(process, pipes, timeout_seconds, reason_to_stop)
     output = pipes.output[:MAX_OUTPUT_BYTES].decode("utf-8-sig", errors="replace")
-    return Ending(problem, output, pipes.errors.decode(errors="replace"))
+    return Ending(problem, output, pipes.errors.decode(errors="replace"), has_run=True)
+
+
+@contextlib.contextmanager
+def _ending_group(process: "subprocess.Popen[bytes]") -> Iterator[None]:
+    """Nothing in the program's group outlives this block, even if this process is killed.
+
+    A guard joins the group and kills it when its pipe from here closes. As a member, it also
+    keeps the group's id from passing to another process.
+    """
+    with contextlib.ExitStack() as stack:
+        with contextlib.suppress(OSError):  # On macOS, if the program has already ended.
+            guard = subprocess.Popen(_GUARD, stdin=subprocess.PIPE, process_group=process.pid)
+            stack.enter_context(guard)
+        try:
+            yield
+        finally:
+            for number in (signal.SIGTERM, signal.SIGKILL):
+                if process.poll() is None:
+                    os.killpg(process.pid, number)
+                    with contextlib.suppress(subprocess.TimeoutExpired):
+                        process.wait(_CLEAN_UP_SECONDS)
 
 
 class _Pipes:

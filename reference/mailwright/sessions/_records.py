@@ -46,6 +46,8 @@ class Start(Struct, kw_only=True, omit_defaults=True):
     by_launcher: bool = False
     """A launcher's program runs it, so it takes no mail and has no host that would delete it."""
     finished_ms: int | None = None
+    presumed_dead: bool = False
+    """Its starter was told that it died. It may only have lost its connection to the store."""
 
 
 class SessionRecord(Record, kw_only=True):
@@ -64,6 +66,8 @@ class SessionRecord(Record, kw_only=True):
     turn: int = 0
     turn_is_fetched: bool = True
     """False from when a message starts a turn until the host learns of it."""
+    abandoned_turn: int | None = None
+    """The latest turn whose process died before settling it."""
     prompt: str = ""
     depth: int = 0
     depth_is_inherited: bool = True

@@ -67,6 +67,7 @@ class SessionInfo(Struct, frozen=True, kw_only=True):
     state: State
     live: bool
     connected: bool
+    writable: bool
     mention: str
     waiting: int
     set_aside: list[str]

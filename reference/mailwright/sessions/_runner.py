@@ -1,10 +1,15 @@
-"""The detached process that hosts a launcher's session for its one turn."""
+"""The detached process that hosts a launcher's session for its one turn.
+
+It reads its job on stdin, and closes stderr once it hosts the session. That releases its starter.
+"""
 
 import contextlib
 import os
 import signal
+import sys
 import tempfile
 import time
+from collections.abc import Callable
 from pathlib import Path
 
 import msgspec
@@ -17,6 +22,7 @@ from mailwright._taint import Taint
 from mailwright.sessions import _program
 from mailwright.sessions._host import Session
 from mailwright.sessions._launchers import Job
+from mailwright.sessions._results import Envelope
 from mailwright.sessions._rules import limits, reading, retention
 from mailwright.sessions._sessions import Sessions
 
@@ -25,18 +31,32 @@ _FINISH_SECONDS = 600
 _RETRY_SECONDS = 1
 
 
-def main(encoded_job: bytes) -> None:
+def main() -> None:
     """If this dies or gives up, the starter is told so by whoever next looks."""
-    job = msgspec.json.decode(encoded_job, type=Job)
+    job = msgspec.json.decode(sys.stdin.buffer.read(), type=Job)
+    if os.fork():
+        os._exit(0)  # The runner is now nobody's child.
+    signal.signal(signal.SIGCHLD, signal.SIG_DFL)  # Ignored, it would hide the exit status.
     with Sessions(open_store(job.store, Path(job.directory))) as sessions:
+        os.chdir(job.folder or ".")
+        signals = _note_signals()
         session = _register(sessions, job.key)
+        with Path(os.devnull).open("w") as nowhere:
+            os.dup2(nowhere.fileno(), sys.stderr.fileno())
         if turn := session.wake():
             session.acknowledge(turn.ids)
-            ending, taint = _run(sessions, job, turn.messages[0].body)
+            ending, taint = _run(job, turn.messages[0], lambda: _why_stop(sessions, job, signals))
         else:
             ending, taint = _program.Ending("It was disconnected before it began."), _taint.CLEAN
-        answer = _fit(_answer_of(ending), Path(job.answers), job.key)
+        answer = _fit(_answer_of(ending), Path(job.home, "answers"), job.key)
         _finish(sessions, job.key, answer, bool(ending.problem), taint)
+
+
+def _note_signals() -> list[int]:
+    signals: list[int] = []
+    for number in (signal.SIGTERM, signal.SIGINT, signal.SIGHUP):
+        signal.signal(number, lambda received, _: signals.append(received))
+    return signals
 
 
 def _register(sessions: Sessions, key: str) -> Session:
@@ -44,29 +64,33 @@ def _register(sessions: Sessions, key: str) -> Session:
     return sessions.register(key, name=known.name, agent=known.agent, workspace=known.workspace)
 
 
-def _run(sessions: Sessions, job: Job, task: str) -> tuple[_program.Ending, Taint]:
-    signals: list[int] = []
-    for number in (signal.SIGTERM, signal.SIGINT, signal.SIGHUP):
-        signal.signal(number, lambda received, _: signals.append(received))
+def _why_stop(sessions: Sessions, job: Job, signals: list[int]) -> str | None:
+    try:
+        sessions.view(job.key)
+    except Refused:
+        return "It was deleted."
+    except StoreError:
+        pass  # The program's work is worth keeping until the store is back.
+    return f"It was stopped by signal {signals[0]}." if signals else None
 
-    def reason_to_stop() -> str | None:
-        try:
-            sessions.view(job.key)
-        except Refused:
-            return "It was deleted."
-        except StoreError:
-            pass  # The program's work is worth keeping until the store is back.
-        return f"It was stopped by signal {signals[0]}." if signals else None
 
-    with tempfile.TemporaryDirectory(prefix="mailwright-") as folder:
+def _run(
+    job: Job, task: Envelope, why_stop: Callable[[], str | None]
+) -> tuple[_program.Ending, Taint]:
+    with tempfile.TemporaryDirectory(prefix="mailwright-", ignore_cleanup_errors=True) as folder:
         report = Path(folder, "taint.json")
         environment = os.environ | {
+            "PWD": str(Path.cwd()),
+            "MAILWRIGHT_HOME": job.home,
             "MAILWRIGHT_SESSION": job.key,
             "MAILWRIGHT_MODEL": job.model or "",
             "MAILWRIGHT_REASONING": job.reasoning or "",
+            "MAILWRIGHT_TAINT": msgspec.json.encode(task.taint).decode(),
             "MAILWRIGHT_TAINT_FILE": str(report),
         }
-        ending = _program.run(job.argv, task, environment, job.timeout_seconds, reason_to_stop)
+        ending = _program.run(job.argv, task.body, environment, job.timeout_seconds, why_stop)
+        if not ending.has_run:
+            return ending, _taint.CLEAN
         return ending, _reported_taint(report) if job.reports_taint else _taint.UNKNOWN
 
 
@@ -125,3 +149,7 @@ def _finish(sessions: Sessions, key: str, answer: str, failed: bool, taint: Tain
                 _register(sessions, key)
         else:
             return
+
+
+if __name__ == "__main__":
+    main()

@@ -29,12 +29,14 @@ def start(tx: Transaction, start: Start, task: str, agent: str, reports_taint: b
             raise refusals.busy()
         tx.put(key, Running(tx.now_ms))
     agent = reading.cut(agent, reach.MAX_LABEL_BYTES)
+    # A launcher's runner adds its program's taint before it passes on any output.
+    taint = _taint.CLEAN if reports_taint or start.by_launcher else _taint.UNKNOWN
     session = SessionRecord(
         key=key,
         name=f"{agent} {key}",
         agent=agent,
         workspace=starter.workspace,
-        taint=_taint.to_record(_taint.CLEAN if reports_taint else _taint.UNKNOWN),
+        taint=_taint.to_record(taint),
         start=start,
     )
     tx.put(key, session)
@@ -47,9 +49,9 @@ def start(tx: Transaction, start: Start, task: str, agent: str, reports_taint: b
 def answer(tx: Transaction, session: SessionRecord, text: str, failed: bool) -> None:
     """Send the starter its answer, unless it has had one. No limit or expiry applies."""
     start = session.start
-    if not start or start.finished_ms is not None:
+    if not start or (start.finished_ms is not None and (failed or not start.presumed_dead)):
         return
-    start.finished_ms = tx.now_ms
+    start.finished_ms, start.presumed_dead = tx.now_ms, False
     if start.by_launcher:
         tx.delete(Running, session.key)
         tx.remind(session.key, tx.now_ms + retention.LAUNCHED_SESSION_MS)
@@ -74,7 +76,7 @@ def fail(tx: Transaction, session: SessionRecord, reason: str) -> None:
         tx.record("undeliverable", id=mail.id, sender=mail.sender, target=session.key)
         tx.delete(Message, mail.id)
     session.inbox = []
-    turns.end_turn(session)
+    turns.abandon_turn(session)
     answer(tx, session, reason, failed=True)
 
 
@@ -92,3 +94,5 @@ def fail_the_dead(tx: Transaction) -> None:
             tx.delete(Running, key)
         elif not (tx.is_live(session) or is_coming_up(tx, session)):
             fail(tx, session, "Its process died before it answered.")
+            if session.start:
+                session.start.presumed_dead = True

@@ -1,6 +1,6 @@
 """The four tools, in terms that any model's API can be given. Their descriptions are the manual."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Collection, Mapping
 from typing import Annotated, Any
 
 import msgspec
@@ -13,7 +13,7 @@ from mailwright.sessions._launchers import Launcher, Launchers
 from mailwright.sessions._link import Link
 from mailwright.sessions._records import Start
 from mailwright.sessions._results import Reading, SessionInfo
-from mailwright.sessions._rules import wording
+from mailwright.sessions._rules import refusals, wording
 
 _LIST = (
     "List the other sessions that you can reach, each with its key, name, agent and state (idle, "
@@ -44,7 +44,9 @@ _START = (
     "the new session's key at once. The answer or failure comes later as a message, or as a "
     "file's path if it is long, so carry on or end your turn. The new session sees only the task "
     "and takes no further messages. A start counts as one message toward the send rate and the "
-    "24 hops, and at most 8 started sessions run at once."
+    "24 hops, and at most 8 started sessions run at once. Once you have the answer of an agent "
+    "that tracks no taint, or have otherwise read both private and untrusted content, you can "
+    "start no such agent again: so start all that you need together."
 )
 _LANDINGS = {
     "started": "It has started a turn there.",
@@ -80,26 +82,36 @@ class Tool:
     """Call it with the model's arguments. Show the model the result, or the error raised."""
 
     def __init__(
-        self, name: str, description: str, arguments: type[Struct], run: Callable[[Any], str]
+        self,
+        name: str,
+        description: str,
+        arguments: type[Struct],
+        run: Callable[[Any], str],
+        choices: Mapping[str, list[str]] | None = None,
     ) -> None:
         self.name = name
         self.description = description
         self._arguments = arguments
         self._run = run
+        self._choices = choices or {}
 
     @property
     def input_schema(self) -> dict[str, Any]:
         schema: dict[str, Any] = msgspec.json.schema(self._arguments)["$defs"].popitem()[1]
         del schema["title"]
+        for name, field in schema["properties"].items():
+            field.pop("default", None)
+            if choices := self._choices.get(name):
+                field["enum"] = list(choices)
         return schema
 
-    def __call__(self, arguments: Mapping[str, object]) -> str:
+    def __call__(self, arguments: Mapping[str, object] | None = None) -> str:
         fields = self._arguments.__struct_fields__
         # Some APIs make a model write null for each field that it would leave out.
         if isinstance(arguments, Mapping):
             arguments = {name: value for name, value in arguments.items() if value is not None}
         try:
-            asked = msgspec.convert(arguments, self._arguments)
+            asked = msgspec.convert(arguments or {}, self._arguments, strict=False)
         except (msgspec.ValidationError, UnicodeError) as error:
             problem = _text.one_line(str(error)[:200])
             raise Refused("bad-text", f"{self.name} takes {', '.join(fields)}: {problem}") from None
@@ -108,7 +120,7 @@ class Tool:
 
 def tools_for(link: Link, key: str, launchers: Launchers | None) -> dict[str, Tool]:
     verbs = _verbs.Verbs(link, key)
-    agents = launchers.by_name if launchers else {}
+    agents = list(launchers.by_name.values()) if launchers else []
 
     def list_sessions(asked: _List) -> str:
         rows = map(_row, verbs.list_sessions(all_workspaces=asked.all_workspaces))
@@ -123,36 +135,42 @@ def tools_for(link: Link, key: str, launchers: Launchers | None) -> dict[str, To
         return f"Sent as {landed.id}. {_LANDINGS[landed.landing]}"
 
     def start_session(asked: _Start) -> str:
-        if not (launchers and asked.agent in agents):
-            advice = f"choose {' or '.join(agents)}" if agents else "none is set up. Tell your user"
-            raise Refused("bad-name", f"there is no such agent: {advice}")
-        started = _launch(link, key, launchers, asked)
-        return f"Started the session {started}. Its answer will come as a message."
+        return _launch(link, key, launchers, asked)
 
-    offer = " ".join(map(_offer, agents.values())) or "No agent is set up, so it cannot be used."
+    offer = " ".join(map(_offer, agents)) or "No agent is set up, so it cannot be used."
     tools = [
         Tool("list_sessions", _LIST, _List, list_sessions),
         Tool("read_session", _READ, _Read, read_session),
         Tool("send_session_message", _SEND, _Send, send_session_message),
-        Tool("start_session", f"{_START} {offer}", _Start, start_session),
+        Tool("start_session", f"{_START} {offer}", _Start, start_session, _choices(agents)),
     ]
     return {tool.name: tool for tool in tools}
 
 
-def _launch(link: Link, starter: str, launchers: Launchers, asked: _Start) -> str:
-    launcher = launchers.by_name[asked.agent]
-    model, reasoning = launcher.choose(asked.model or None, asked.reasoning or None)
-    start = Start(starter=starter, model=model, reasoning=reasoning, by_launcher=True)
+def _launch(link: Link, starter: str, launchers: Launchers | None, asked: _Start) -> str:
     with link.transaction() as tx, _post.recording_refusal(tx, starter, _starting.NEW, asked.task):
-        _post.connected(tx, starter)  # Or a model could undo its user's switch by starting one.
+        # The switch comes first, or a model could undo its user's choice by starting a session.
+        workspace = _post.connected(tx, starter).workspace
+        if not (launchers and asked.agent in launchers.by_name):
+            raise refusals.no_such_agent(list(launchers.by_name) if launchers else [])
+        launcher = launchers.by_name[asked.agent]
+        model, reasoning = launcher.choose(asked.model or None, asked.reasoning or None)
+        start = Start(starter=starter, model=model, reasoning=reasoning, by_launcher=True)
         key = _starting.start(tx, start, asked.task, launcher.name, launcher.reports_taint)
-    try:
-        launchers.launch(launcher, key, model, reasoning)
-    except OSError as error:
-        with link.transaction() as tx:
-            if session := tx.session(key):
-                _starting.fail(tx, session, f"It could not be started: {error}")
-    return key
+    complaint = launchers.launch(launcher, key, start, workspace)
+    with link.transaction() as tx:
+        if (session := tx.session(key)) and session.host is None:
+            _starting.fail(tx, session, f"It could not be started. {complaint}")
+            return f"The session {key} could not be started. The cause will come as a message."
+    return f"Started the session {key}. Its answer will come as a message."
+
+
+def _choices(launchers: Collection[Launcher]) -> dict[str, list[str]]:
+    return {
+        "agent": [each.name for each in launchers],
+        "model": sorted({model for each in launchers for model in each.models}),
+        "reasoning": sorted({level for each in launchers for level in each.reasoning}),
+    }
 
 
 def _offer(launcher: Launcher) -> str:
@@ -160,16 +178,17 @@ def _offer(launcher: Launcher) -> str:
         launcher.description.rstrip("."),
         f"models: {', '.join(launcher.models)}" if launcher.models else "",
         f"reasoning levels: {', '.join(launcher.reasoning)}" if launcher.reasoning else "",
+        "tracks taint" if launcher.reports_taint else "tracks no taint",
     ]
-    known = "; ".join(filter(None, facts))
-    return f'Agent "{launcher.name}"{known and f" ({known})"}.'
+    return f'Agent "{launcher.name}" ({"; ".join(filter(None, facts))}).'
 
 
 def _row(session: SessionInfo) -> str:
     name, agent, workspace = map(_text.inline, (session.name, session.agent, session.workspace))
     state = session.state if session.live else "idle, with no process"
-    terminal = ", terminal (read only)" if session.kind == "terminal" else ""
-    return f'{session.key}: "{name}", agent "{agent}", workspace "{workspace}", {state}{terminal}'
+    note = ", terminal" if session.kind == "terminal" else ""
+    note += "" if session.writable else " (read only)"
+    return f'{session.key}: "{name}", agent "{agent}", workspace "{workspace}", {state}{note}'
 
 
 def _report(target: str, reading: Reading) -> str:

@@ -32,13 +32,14 @@ def after_turn(turns: list[Exchange], prompt: str, answer: str) -> list[Exchange
 
 
 def summary(turns: list[Exchange], current_prompt: str) -> str:
-    """The last turns, oldest first. Answers share the room fairly, and prompts get what is left."""
-    answers = _fit([f"Answer: {turn.answer}" for turn in turns], SUMMARY_BYTES)
+    """The last turns, oldest first. Their prompts get only the room that the rest leaves."""
+    working_on = current_prompt and f"Working on: {current_prompt}"
+    answers = [f"Answer: {turn.answer}" for turn in turns]
+    *answers, working_on = fitted = _fit([*answers, working_on], SUMMARY_BYTES)
     prompts = [turn.prompt and f"Prompt: {turn.prompt}" for turn in turns]
-    prompts.append(current_prompt and f"Working on: {current_prompt}")
-    prompts = _fit(prompts, SUMMARY_BYTES - sum(_line_bytes(answer) for answer in answers))
-    lines = [line for pair in zip(prompts, [*answers, ""], strict=True) for line in pair]
-    return "\n".join(filter(None, lines))
+    prompts = _fit(prompts, SUMMARY_BYTES - sum(map(_line_bytes, fitted)))
+    lines = [line for pair in zip(prompts, answers, strict=True) for line in pair]
+    return "\n".join(filter(None, [*lines, working_on]))
 
 
 def _fit(lines: list[str], room_bytes: int) -> list[str]:
@@ -58,6 +59,11 @@ def _line_bytes(line: str) -> int:
 
 def has_settled(session: SessionRecord, turn: int, is_running: bool) -> bool:
     return session.turn != turn or not is_running
+
+
+def has_died_in(session: SessionRecord, turn: int) -> bool:
+    """Whether a turn that no longer runs was left unsettled."""
+    return turn == session.abandoned_turn or (turn == session.turn and session.state != "idle")
 
 
 def has_waited_enough(since_ms: int, now_ms: int) -> bool:

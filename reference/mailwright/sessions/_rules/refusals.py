@@ -84,6 +84,11 @@ def interlock() -> Refused:
     )
 
 
+def no_such_agent(names: list[str]) -> Refused:
+    advice = f"choose {' or '.join(names)}" if names else "none is set up. Tell your user"
+    return Refused("bad-name", f"there is no such agent: {advice}")
+
+
 def busy() -> Refused:
     return Refused(
         "busy",

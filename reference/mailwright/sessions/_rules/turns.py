@@ -73,6 +73,12 @@ def end_turn(session: SessionRecord) -> None:
     session.mentioned = []
 
 
+def abandon_turn(session: SessionRecord) -> None:
+    if session.state != "idle":
+        session.abandoned_turn = session.turn
+    end_turn(session)
+
+
 def call_off_empty_turn(session: SessionRecord) -> None:
     """End a turn whose mail was taken away before the host learnt of it."""
     if not session.turn_is_fetched and not waiting(session):
