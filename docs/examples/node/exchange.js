@@ -82,7 +82,7 @@ class Exchange {
 
   disconnect(session) {
     session.connected = false;
-    this.drop(session, (message) => isHeld(message) && !message.final, "undeliverable");
+    this.drop(session, (message) => !message.final, "undeliverable");
   }
 
   humanInput(session) {
