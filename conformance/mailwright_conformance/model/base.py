@@ -1,6 +1,6 @@
 """What the models of both profiles share: breaches, open choices, refusals and acts."""
 
-from collections.abc import Callable, Collection, Hashable, Mapping, Sequence, Set
+from collections.abc import Callable, Collection, Hashable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, ClassVar, Self
 
@@ -9,6 +9,43 @@ from mailwright_sim.protocol import Refusal
 
 Rules = str | tuple[str, ...]
 """A rule, or several that all forbid the same thing, the most telling one first."""
+
+
+_REFUSAL_RULES: Mapping[Refusal, str] = {
+    "bad-name": "address.name",
+    "full": "cap.pending",
+    "off": "switch.off",
+    "no-identity": "address.identity",
+    "planning": "switch.planning",
+    "not-pending": "dismiss.unread",
+    "claim-lost": "crash.handover",
+    "unreachable": "reach.switch",
+    "terminal": "reach.terminal",
+    "cut-off": "breaker.trips",
+    "duplicate": "dedup.window",
+    "hops": "hops.limit",
+    "rate": "rate.bucket",
+}
+
+
+@dataclass(frozen=True, slots=True)
+class Claims:
+    """The rules that a backend claims. An `excused` one is broken, and was not to be judged."""
+
+    standing: frozenset[str]
+    excused: frozenset[str] = frozenset()
+
+    def __contains__(self, rule: object) -> bool:
+        return rule in self.standing
+
+    def blame(self, rules: Rules) -> str | None:
+        """The first of these that is claimed, unless it is excused: one fault gets one name."""
+        for rule in (rules,) if isinstance(rules, str) else rules:
+            if rule in self.excused:
+                break
+            if rule in self.standing:
+                return rule
+        return None
 
 
 class Breach(Exception):
@@ -36,8 +73,9 @@ class Model:
 
     __slots__ = ("choices", "choices_made", "claimed")
     REFUSAL_RULES: ClassVar[Mapping[Refusal, str]]
+    """For the codes that stand for a different rule in each profile."""
 
-    claimed: Set[str]
+    claimed: Claims
     choices: list[bool]
     choices_made: int
 
@@ -56,10 +94,12 @@ class Model:
         return self.choices[self.choices_made - 1]
 
     def breach(self, rules: Rules, expected: str, actual: str = "", *culprits: int) -> None:
-        """Raise for the first of the rules that is claimed. If none is, the caller carries on."""
-        for rule in (rules,) if isinstance(rules, str) else rules:
-            if rule in self.claimed:
-                raise Breach(rule, expected, actual, culprits)
+        """Raise if one of the rules is to blame. If none is, the caller carries on."""
+        if rule := self.claimed.blame(rules):
+            raise Breach(rule, expected, actual, culprits)
+
+    def rule_behind(self, refusal: Refusal, unusual: Mapping[Refusal, str] | None) -> str:
+        return {**_REFUSAL_RULES, **self.REFUSAL_RULES, **(unusual or {})}[refusal]
 
     def admits(
         self,
@@ -70,23 +110,23 @@ class Model:
     ) -> bool:
         """Check a reply against the refusals that apply, and say if the call may have gone ahead.
 
-        Any one of `must` conforms, and so does one of `may`. `rules` overrides `REFUSAL_RULES`.
+        Any one of `must` conforms, and so does one of `may`. `rules` overrides the usual rules.
         """
         refusal = at.refusal
         if not (refusal or must):
             return True
         if refusal and (refusal in must or refusal in may):
             return False
-        rule_of = {**self.REFUSAL_RULES, **(rules or {})}
-        due = [code for code in must if rule_of[code] in self.claimed]
+        due = [code for code in must if self.rule_behind(code, rules) in self.claimed]
         if at.unknown:
             return not due
-        if refusal and rule_of.get(refusal) not in self.claimed:
+        if refusal and self.rule_behind(refusal, rules) not in self.claimed:
             return False
         if due:
-            self.breach(rule_of[due[0]], f"refused: {due[0]}")
+            self.breach(self.rule_behind(due[0], rules), f"refused: {due[0]}")
         if refusal:
-            self.breach("fault.honest" if at.faulted else rule_of[refusal], "no such refusal")
+            rule = "fault.honest" if at.faulted else self.rule_behind(refusal, rules)
+            self.breach(rule, "no such refusal")
         return not refusal
 
 

@@ -1,10 +1,10 @@
 """The model of the `mailbox` profile, and how a history's events become its acts."""
 
-from collections.abc import Callable, Set
+from collections.abc import Callable
 from typing import Any
 
 from mailwright_conformance.limits import limit_in_force
-from mailwright_conformance.model.base import Act
+from mailwright_conformance.model.base import Act, Claims
 from mailwright_conformance.model.mailbox import claiming, handover, looking, runs, sending
 from mailwright_conformance.model.mailbox.state import Mailboxes, Terms
 from mailwright_conformance.model.moments import Moment
@@ -36,7 +36,7 @@ OPERATIONS: dict[type, tuple[Callable[..., None], str]] = {
 
 
 def prepare(
-    history: History, moments: list[Moment], claimed: Set[str]
+    history: History, moments: list[Moment], claimed: Claims
 ) -> tuple[Mailboxes, list[Act]]:
     acts: list[Act] = []
     shown: set[str] = set()
@@ -64,8 +64,24 @@ def prepare(
         keep=limit_in_force(profile, chosen, "keep"),
         confirms="confirm" in profile.operations,
         shown=shown,
+        lost=_undismissed(moments) - shown,
     )
     return Mailboxes(claimed, terms), acts
+
+
+def _undismissed(moments: list[Moment]) -> set[str]:
+    """The ids of the mail that a drain came after, unless someone may have dismissed it."""
+    sent: dict[str, str] = {}
+    drained: set[str] = set()
+    for at in moments:
+        match at.event:
+            case Call(request=p.Send(to=to), result=p.Sent(id)):
+                sent[id] = to
+            case Call(request=p.Dismiss(id=id), refusal=None):
+                sent.pop(id, None)
+            case Drained(recipients=recipients):
+                drained.update(id for id, to in sent.items() if to in recipients)
+    return drained
 
 
 def _acts_of_call(at: Moment, call: Call[Any]) -> list[Act]:

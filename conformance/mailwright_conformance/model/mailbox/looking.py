@@ -100,8 +100,9 @@ def _check_pruned(state: Mailboxes, at: Moment, recipient: str, id: str, mail: M
     if keep is None or later < keep:
         pruning = keep is not None and len(finished) >= keep
         dismissed = not pruning and state.must_be(mail, at, ["dismissed"])
-        rule = at.mishap or ("dismiss.unread" if dismissed else "cap.keep")
-        state.breach(rule, expected, "it is not listed", mail.changed)
+        rule = "dismiss.unread" if dismissed else "cap.keep"
+        if rule in state.claimed:
+            state.breach(at.mishap or rule, expected, "it is not listed", mail.changed)
 
 
 def _is_older(state: Mailboxes, mail: Mail, other: Mail) -> bool:

@@ -81,8 +81,10 @@ def may_be_full(state: Mailboxes, at: Moment, recipient: str) -> bool:
 
 
 def _check_no_twin(state: Mailboxes, at: Moment, twins: dict[str, Mail]) -> None:
+    """One that was lost is left to the drain, which names the rule behind that."""
     for id, twin in twins.items():
-        if "dedup.pending" in state.claimed and state.must_be(twin, at, _COUNTED):
+        waits = state.must_be(twin, at, _COUNTED) and id not in state.terms.lost
+        if waits and "dedup.pending" in state.claimed:
             rule = "dedup.pending" if state.must_be(twin, at, ["pending"]) else "crash.handover"
             state.breach(rule, f"the id of the copy that waits, {brief(id)}", "", twin.sent.began)
 
@@ -95,7 +97,11 @@ def _check_room(state: Mailboxes, at: Moment, recipient: str) -> None:
         if may_be_full(state, at, recipient):  # It is free to make room by dropping mail.
             state.move_all(at, lambda fate: {fate, GONE}, recipient)
         return
-    counted = [mail for mail in box.values() if state.must_be(mail, at, _COUNTED)]
+    counted = [
+        mail
+        for id, mail in box.items()
+        if state.must_be(mail, at, _COUNTED) and not _was_lost_earlier(state, at, recipient, id)
+    ]
     if len(counted) >= cap:
         pending = sum(state.must_be(mail, at, ["pending"]) for mail in counted)
         state.breach(
@@ -106,9 +112,17 @@ def _check_room(state: Mailboxes, at: Moment, recipient: str) -> None:
         )
 
 
+def _was_lost_earlier(state: Mailboxes, at: Moment, recipient: str, id: str) -> bool:
+    """Whether a kill, a fault or a long wait explains its loss, rather than making room."""
+    if id not in state.terms.lost:
+        return False
+    cause = state.loss_rules(recipient, state.box(recipient)[id], at)
+    return cause in ("delivery.waits", at.mishap)
+
+
 def _reusing_id(state: Mailboxes, at: Moment, earlier: Mail, mail: Mail) -> Mail:
     """A finished message's id may be used again, but then the new message has to turn up."""
-    if state.must_be(earlier, at, _COUNTED):
+    if state.must_be(earlier, at, UNFINISHED):
         rules = ("dedup.pending", "delivery.once")
         state.breach(
             rules if earlier.body == mail.body else rules[::-1],
@@ -116,6 +130,7 @@ def _reusing_id(state: Mailboxes, at: Moment, earlier: Mail, mail: Mail) -> Mail
             "the id of a different message that waits",
             earlier.sent.began,
         )
+        return earlier
     return replace(mail, suspect="dedup.pending" if earlier.body == mail.body else None)
 
 

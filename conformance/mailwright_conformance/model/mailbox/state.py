@@ -13,7 +13,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from mailwright_conformance.limits import FAILED_HANDOVERS, MINUTE_MS
-from mailwright_conformance.model.base import Model, Rules, Undefined, is_unnamed
+from mailwright_conformance.model.base import Claims, Model, Rules, Undefined, is_unnamed
 from mailwright_conformance.model.moments import Moment
 from mailwright_conformance.model.values import CLEAN, Taints
 from mailwright_sim.protocol import Profile, Refusal, StartRun
@@ -66,7 +66,10 @@ class Run(Struct, frozen=True):
 
 @dataclass(frozen=True, slots=True)
 class Terms:
-    """What holds for the whole history. `shown` has the ids that any claim returned."""
+    """What holds for the whole history.
+
+    `shown` has the ids that any claim returned, and `lost` those that not even a drain turned up.
+    """
 
     profile: Profile
     pending_cap: int | None
@@ -74,24 +77,18 @@ class Terms:
     keep: int | None
     confirms: bool
     shown: Set[str]
+    lost: Set[str]
 
 
 class Mailboxes(Model):
     __slots__ = ("boxes", "runs", "switched_off", "terms", "unreadable")
     REFUSAL_RULES: ClassVar[Mapping[Refusal, str]] = {
-        "bad-name": "address.name",
         "bad-text": "cap.body",
         "too-large": "cap.body",
-        "full": "cap.pending",
-        "off": "switch.off",
-        "no-identity": "address.identity",
-        "planning": "switch.planning",
         "interlock": "taint.interlock",
-        "not-pending": "dismiss.unread",
-        "claim-lost": "crash.handover",
     }
 
-    def __init__(self, claimed: Set[str], terms: Terms) -> None:
+    def __init__(self, claimed: Claims, terms: Terms) -> None:
         self.claimed, self.terms = claimed, terms
         self.boxes: dict[str, dict[str, Mail]] = {}
         self.runs: dict[str, Run] = {}
@@ -170,11 +167,14 @@ class Mailboxes(Model):
             return mail.suspect
         if at.mishap in ("fault.honest", "store.poison"):
             return at.mishap
+        waited = at.deaths > mail.sent.deaths or at.highest_ms - mail.sent.now_ms >= MINUTE_MS
+        if waited and "delivery.waits" in self.claimed.excused:
+            return "delivery.waits"
         if any(fate.failures or fate.retried or fate.status == "claimed" for fate in mail.fates):
             return "crash.handover"
         if at.mishap:
             return at.mishap
-        if at.deaths > mail.sent.deaths or at.highest_ms - mail.sent.now_ms >= MINUTE_MS:
+        if waited:
             return "delivery.waits"
         if self.terms.keep is not None and len(self.box(recipient)) > self.terms.keep:
             return "cap.keep", "delivery.once"

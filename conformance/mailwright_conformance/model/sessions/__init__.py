@@ -1,11 +1,11 @@
 """The model of the `sessions` profile, and how a history's events become its acts."""
 
 from collections import defaultdict
-from collections.abc import Callable, Set
+from collections.abc import Callable
 from math import inf
 from typing import Any
 
-from mailwright_conformance.model.base import Act
+from mailwright_conformance.model.base import Act, Claims
 from mailwright_conformance.model.moments import Moment
 from mailwright_conformance.model.sessions import (
     arrivals,
@@ -17,7 +17,7 @@ from mailwright_conformance.model.sessions import (
     sending,
     turns,
 )
-from mailwright_conformance.model.sessions.state import Sessions, Terms
+from mailwright_conformance.model.sessions.state import ENDINGS, Sessions, Terms
 from mailwright_sim import protocol as p
 from mailwright_sim.history import Call, Death, Drained, History
 
@@ -50,9 +50,7 @@ OPERATIONS: dict[type, tuple[Callable[..., None], str]] = {
 _SENDS = (p.SendMessage, p.StartSession, p.Finish)
 
 
-def prepare(
-    history: History, moments: list[Moment], claimed: Set[str]
-) -> tuple[Sessions, list[Act]]:
+def prepare(history: History, moments: list[Moment], claimed: Claims) -> tuple[Sessions, list[Act]]:
     acts: list[Act] = []
     for at in moments:
         event = at.event
@@ -95,6 +93,7 @@ def _perhaps(state: Sessions, at: Moment, perform: Callable[..., None], request:
 def _terms(history: History, moments: list[Moment]) -> Terms:
     shown: set[str] = set()
     noticed: set[str] = set()
+    ended: set[str | None] = set()
     refused, dubious = defaultdict(list), defaultdict(list)
     for at in moments:
         if not isinstance(call := at.event, Call):
@@ -102,9 +101,11 @@ def _terms(history: History, moments: list[Moment]) -> Terms:
         if isinstance(call.result, p.Arrivals):
             shown.update(envelope.id for envelope in call.result.messages)
             noticed.update(notice.id for notice in call.result.notices)
+        elif isinstance(call.result, p.Records):
+            ended.update(record.id for record in call.result.records if record.event in ENDINGS)
         elif isinstance(call.request, p.SendMessage) and at.refusal and not at.faulted:
             refused[call.request.session].append(at)
         elif isinstance(call.request, _SENDS) and not isinstance(call.result, p.Landed):
             dubious[call.request.session].append(at)
     acknowledges = "acknowledge" in history.profile.operations
-    return Terms(history.profile, acknowledges, shown, noticed, refused, dubious)
+    return Terms(history.profile, acknowledges, shown, noticed, ended, refused, dubious)

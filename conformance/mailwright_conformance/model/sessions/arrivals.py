@@ -1,7 +1,7 @@
 """The messages and notices that a turn or a step returns."""
 
 from collections.abc import Sequence
-from itertools import combinations
+from itertools import chain, combinations, product
 
 from mailwright_conformance.model.base import Rules
 from mailwright_conformance.model.moments import Moment
@@ -34,7 +34,7 @@ def receive(
         _check_envelope(state, at, letter, envelope)
         _hand(state, at, envelope.id, letter)
         letters.append(letter)
-    _check_order(state, letters)
+    _check_order(state, key, letters)
     for id in due:
         if id in state.letters and state.letters[id].stage in WAITING:
             _note_absence(state, at, id, state.letters[id])
@@ -91,8 +91,10 @@ def _check_envelope(state: Sessions, at: Moment, letter: Letter, envelope: p.Env
         state.breach("land.envelope", f"disclaimer={letter.disclaimer}", actual, sent)
 
 
-def _check_order(state: Sessions, letters: list[Letter]) -> None:
-    for first, second in combinations(letters, 2):
+def _check_order(state: Sessions, key: str, letters: list[Letter]) -> None:
+    """Within this reply, and against the mail that it leaves for a later one."""
+    later = [letter for id, letter in state.mail_for(key) if id in state.terms.shown]
+    for first, second in chain(combinations(letters, 2), product(letters, later)):
         if second.sent.precedes(first.sent) and first.stage in WAITING and second.stage in WAITING:
             if first.failures or second.failures or second.quiet:
                 continue

@@ -71,6 +71,13 @@ def trips_breaker(state: Sessions, at: Moment, ends: frozenset[str]) -> bool | N
     return True if attended == {False} and surely >= BREAKER_MESSAGES else None
 
 
+def pair_rule(state: Sessions, at: Moment, ends: frozenset[str]) -> str:
+    """Who answers for this pair's state. That a cut-off outlasts its cause is a rule of its own."""
+    pair = state.pairs.get(ends, Pair())
+    outlasting = pair.cut and not trips_breaker(state, at, ends)
+    return "breaker.resets" if outlasting or pair.just_reset else "breaker.trips"
+
+
 def attend(state: Sessions, at: Moment, key: str) -> None:
     """Human input to this session."""
     session = state.sessions[key]
@@ -82,9 +89,10 @@ def attend(state: Sessions, at: Moment, key: str) -> None:
         depth_rule="hops.human" if session.depth.most else session.depth_rule,
         fed=True,
     )
+    cut = False if "breaker.resets" in state.claimed else None
     for ends, pair in state.pairs.items():
         if key in ends and pair.cut is not False:
-            state.pairs[ends] = Pair(False if "breaker.resets" in state.claimed else None, True)
+            state.pairs[ends] = Pair(cut, just_reset=True)
 
 
 def reset_pair(state: Sessions, at: Moment, request: p.ResetPair, result: object) -> None:
@@ -107,4 +115,4 @@ def cut_off_pairs(state: Sessions, at: Moment, request: object, result: p.Pairs 
         if pair.cut is None or pair.cut == (ends in listed) or ends & state.deleted:
             continue
         expected = f"the pair {brief(sorted(ends))} is {'' if pair.cut else 'not '}cut off"
-        state.breach("breaker.resets" if pair.just_reset else "breaker.trips", expected)
+        state.breach(pair_rule(state, at, ends), expected)

@@ -1,18 +1,16 @@
 """Whether the ledger agrees with what happened."""
 
 from collections import Counter, defaultdict
-from datetime import UTC, datetime, timedelta
 
 from mailwright_conformance.limits import MINUTE_MS, RECORDED_REFUSALS, RETENTION_MS
 from mailwright_conformance.model.base import is_unnamed
 from mailwright_conformance.model.moments import Moment
+from mailwright_conformance.model.months import month_ends_ms
 from mailwright_conformance.model.sessions.arrivals import note_ending
 from mailwright_conformance.model.sessions.lifetime import expire_overdue, may_be_offered_again
-from mailwright_conformance.model.sessions.state import Letter, Sessions
+from mailwright_conformance.model.sessions.state import ENDINGS, Letter, Sessions
 from mailwright_sim import protocol as p
 from mailwright_sim.story import brief
-
-_ENDINGS = ("delivered", "expired", "undeliverable")
 
 
 def ledger(state: Sessions, at: Moment, request: object, result: p.Records | None) -> None:
@@ -22,18 +20,20 @@ def ledger(state: Sessions, at: Moment, request: object, result: p.Records | Non
     expire_overdue(state, at)
     by_id: dict[str, list[p.Record]] = defaultdict(list)
     for record in result.records:
-        if record.event == "accepted" or record.event in _ENDINGS:
+        if record.event == "accepted" or record.event in ENDINGS:
             by_id[record.id or ""].append(record)
     for id, (first, *_) in by_id.items():
         if state.identify(id, first.sender, first.target, first.text) is None:
             _disagree(state, at, "records only of messages that were accepted", brief(first))
     for id, letter in state.letters.items():
         records = by_id.get(id, [])
-        if state.elapsed_ms(letter.sent, at).most < RETENTION_MS or not state.terms.profile.clock:
+        if _is_kept(state, at, letter.sent):
+            if not records:
+                _check_kept(state, at, letter)
             _check_acceptance(state, at, id, letter, records)
             _check_ending(state, at, id, letter, records)
         elif any(record.event == "accepted" for record in records):
-            _check_retention(state, at, letter)
+            _check_removed(state, at, letter)
     senders = {r.sender for r in result.records if r.event in ("refused", "suppressed")}
     for sender in sorted(senders | state.terms.refused.keys()):
         _check_refusals(state, at, sender, [r for r in result.records if r.sender == sender])
@@ -66,9 +66,9 @@ def _check_acceptance(
 def _check_ending(
     state: Sessions, at: Moment, id: str, letter: Letter, records: list[p.Record]
 ) -> None:
-    endings = [record.event for record in records if record.event in _ENDINGS]
+    endings = [record.event for record in records if record.event in ENDINGS]
     culprits = letter.sent.began, letter.changed.began
-    due = [letter.stage] if letter.stage in _ENDINGS else []
+    due = [letter.stage] if letter.stage in ENDINGS else []
     if endings == due:
         return
     expected = f"the ledger ends {brief(letter.text)} with {' and '.join(due) or 'nothing yet'}"
@@ -81,18 +81,34 @@ def _check_ending(
         state.move(id, at, "undeliverable")
     elif endings == ["delivered"] and may_be_offered_again(state, at, letter):
         state.move(id, at, "delivered")
-    elif not endings and letter.stage != "delivered" and id not in state.terms.noticed:
+    elif not endings and letter.stage != "delivered" and not _is_only_unrecorded(state, id):
         state.breach(at.mishap or "expiry.held", expected, actual, *culprits)
     else:
         _disagree(state, at, expected, actual, *culprits)
 
 
-def _check_retention(state: Sessions, at: Moment, letter: Letter) -> None:
-    written = datetime.fromtimestamp(letter.sent.highest_ms / 1000, UTC)
-    later = written.replace(day=28) + timedelta(days=4)
-    month_ends_ms = datetime(later.year, later.month, 1, tzinfo=UTC).timestamp() * 1000
-    if at.now_ms - month_ends_ms >= RETENTION_MS:
-        expected = f"the records of {written:%Y-%m} are gone"
+def _is_only_unrecorded(state: Sessions, id: str) -> bool:
+    """Its sender hears of its end and no ledger ever does. Else it ended late, or never."""
+    return id in state.terms.noticed and id not in state.terms.ended
+
+
+def _is_kept(state: Sessions, at: Moment, written: Moment) -> bool:
+    """Whether the records of that call have to be there still."""
+    retention_ms = RETENTION_MS if "ledger.retention" in state.claimed else 0
+    kept_until_ms = month_ends_ms(written.now_ms) + retention_ms
+    return at.highest_ms < kept_until_ms or not state.terms.profile.clock
+
+
+def _check_kept(state: Sessions, at: Moment, letter: Letter) -> None:
+    """It has no records. Once its month is over, that is a matter of retention."""
+    if at.highest_ms >= month_ends_ms(letter.sent.now_ms) and letter.stage != "unsure":
+        expected = f"the records of {brief(letter.text)} are kept for 90 days after their month"
+        state.breach("ledger.retention", expected, "they are gone", letter.sent.began)
+
+
+def _check_removed(state: Sessions, at: Moment, letter: Letter) -> None:
+    if at.now_ms >= month_ends_ms(letter.sent.highest_ms) + RETENTION_MS:
+        expected = f"the records of {brief(letter.text)} are gone, 90 days after their month"
         state.breach("ledger.retention", expected, "they are there", letter.sent.began)
 
 
@@ -108,8 +124,7 @@ def _check_refusals(state: Sessions, at: Moment, sender: str, records: list[p.Re
     culprits = [each.began for each in refusals[-1:]]
     if counted > most:
         _disagree(state, at, expected, actual, *culprits)
-    clock = state.terms.profile.clock
-    if not refusals or (clock and state.elapsed_ms(refusals[0], at).most >= RETENTION_MS):
+    if not refusals or at.highest_ms >= month_ends_ms(refusals[0].now_ms):
         return
     over = state.is_within(MINUTE_MS + 1, refusals[-1], at) is False
     if (over or most <= RECORDED_REFUSALS) and counted < len(refusals):
@@ -120,5 +135,6 @@ def _check_refusals(state: Sessions, at: Moment, sender: str, records: list[p.Re
     if most <= RECORDED_REFUSALS and (missing := due - codes):
         _disagree(state, at, f"a record of the refusal {next(iter(missing))}", brief([*codes]))
     minutes = len({each.now_ms // MINUTE_MS for each in (*refusals, *dubious)})
-    if clock and not at.stepped_back and recorded > RECORDED_REFUSALS * minutes:
+    steady = state.terms.profile.clock and not at.stepped_back
+    if steady and recorded > RECORDED_REFUSALS * minutes:
         _disagree(state, at, "at most 30 refusals a minute are recorded", actual, *culprits)

@@ -12,6 +12,7 @@ from mailwright_sim.story import brief
 
 _TELLING_CHARACTERS = range(8, 100)
 """A shorter answer could be in a summary by chance, and a longer one could be cut."""
+_REPLACEMENT = "\N{REPLACEMENT CHARACTER}"
 
 
 def read_session(
@@ -77,6 +78,8 @@ def _check_summary(state: Sessions, target: Session, summary: str) -> None:
     size = size_bytes(summary)
     if size > SUMMARY_BYTES:
         state.breach("read.summary", f"at most {SUMMARY_BYTES:,} bytes", f"{size:,} bytes")
+    if _REPLACEMENT in summary and not any(_REPLACEMENT in answer for answer in target.answers):
+        state.breach("read.summary", "no character is cut in two", "it has U+FFFD")
     # A turn under way, or one that gave no answer, may count among the four or not.
     sure = target.answers[-SUMMARY_TURNS + (target.phase != "idle") :]
     possible = [answer for answer in target.answers if answer][-SUMMARY_TURNS:]

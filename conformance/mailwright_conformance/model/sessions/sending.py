@@ -28,9 +28,12 @@ class _Grounds:
             self.rules[refusal] = rule
 
     def add_costs(self, state: Sessions, at: Moment, sender: Session) -> None:
-        self.add("hops", guards.is_too_deep(sender), guards.hops_rule(sender, at))
-        empty = guards.is_out_of_tokens(state, at, sender)
-        self.add("rate", empty, "clock.steps" if at.stepped_back else None)
+        self.add("hops", guards.is_too_deep(sender))
+        self.add("rate", guards.is_out_of_tokens(state, at, sender))
+        if "hops.limit" in state.claimed:
+            self.rules["hops"] = guards.hops_rule(sender, at)
+        if "rate.bucket" in state.claimed and at.stepped_back:
+            self.rules["rate"] = "clock.steps"
 
     def admit(self, state: Sessions, at: Moment) -> bool:
         return state.admits(at, self.must, self.may, self.rules)
@@ -72,8 +75,12 @@ def _add_breaker(
 ) -> bool | None:
     """Says whether this send trips the breaker, which one that is refused anyway does not."""
     pair = state.pairs.get(ends, Pair())
-    tripping = not (pair.cut or grounds.must) and guards.trips_breaker(state, at, ends)
-    rule = "breaker.resets" if pair.cut or (pair.just_reset and not tripping) else "breaker.trips"
+    tripping = not pair.cut and guards.trips_breaker(state, at, ends)
+    if any(state.rule_behind(code, grounds.rules) in state.claimed for code in grounds.must):
+        tripping = False
+    elif grounds.must:
+        tripping = tripping and None
+    rule = "breaker.trips" if tripping else guards.pair_rule(state, at, ends)
     if at.refusal == "cut-off" and pair.cut is False and tripping is False and not at.faulted:
         state.breach(rule, f"refused: {grounds.must[0]}" if grounds.must else "no such refusal")
     grounds.add("cut-off", pair.cut, rule)
@@ -95,7 +102,9 @@ def start_session(
     grounds.add("terminal", None if starter.entry.kind == "terminal" else False)
     grounds.add_costs(state, at, starter)
     if not at.refusal:
-        grounds.rules |= {"hops": "hops.start", "rate": "hops.start"}
+        grounds.rules["hops"] = "hops.start"
+        if "rate.bucket" in state.claimed:
+            grounds.rules["rate"] = "hops.start"
     if not request.reports_taint and starter.taint.most == BOTH:
         grounds.add("interlock", starter.taint.least == BOTH or None)
     if not grounds.admit(state, at):
@@ -127,10 +136,16 @@ def reply(state: Sessions, at: Moment, request: p.Finish) -> None:
     both = state.is_reachable(child.starter) and child.connected
     if target is None or not both or target.entry.kind == "terminal":
         state.letters[unnamed(at)] = replace(letter, stage="unsure")
-    elif letter.hop.least > HOPS or (letter.hop.most > HOPS and state.either()):
+    elif _is_past_the_hop_limit(state, letter):
         _post(state, at, unnamed(at), replace(letter, quiet=True), "held")
     else:
         _land(state, at, unnamed(at), letter, None)
+
+
+def _is_past_the_hop_limit(state: Sessions, letter: Letter) -> bool:
+    if "hops.limit" in state.claimed and not letter.hop.least <= HOPS < letter.hop.most:
+        return letter.hop.least > HOPS
+    return state.either()
 
 
 def output_taint(state: Sessions, session: Session) -> Taints:

@@ -9,7 +9,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from mailwright_conformance.limits import BUCKET_TOKENS, TOKEN_MS
-from mailwright_conformance.model.base import Model, is_unnamed
+from mailwright_conformance.model.base import Claims, Model, is_unnamed
 from mailwright_conformance.model.moments import Moment
 from mailwright_conformance.model.values import CLEAN, Taints
 from mailwright_sim.protocol import Landing, Profile, Refusal, Register
@@ -27,6 +27,7 @@ Stage = Literal[
     "started", "mid-turn", "held", "handed", "delivered", "expired", "undeliverable", "unsure"
 ]
 WAITING = ("started", "mid-turn", "held")
+ENDINGS = ("delivered", "expired", "undeliverable")
 
 
 class Session(Struct, frozen=True):
@@ -98,14 +99,16 @@ class Wait(NamedTuple):
 class Terms:
     """What holds for the whole history.
 
-    `shown` has the ids that any turn returned, and `noticed` those that any notice named. By
-    sender, `refused` has the refusals that the ledger must know, and `dubious` those that it may.
+    `shown` has the ids that any turn returned, `noticed` those that any notice named, and `ended`
+    those that any ledger gave an ending. By sender, `refused` has the refusals that the ledger must
+    know, and `dubious` those that it may.
     """
 
     profile: Profile
     acknowledges: bool
     shown: Set[str]
     noticed: Set[str]
+    ended: Set[str | None]
     refused: Mapping[str, Sequence[Moment]]
     dubious: Mapping[str, Sequence[Moment]]
 
@@ -115,17 +118,10 @@ class Sessions(Model):
     REFUSAL_RULES: ClassVar[Mapping[Refusal, str]] = {
         "bad-text": "cap.message",
         "too-large": "cap.message",
-        "unreachable": "reach.switch",
-        "terminal": "reach.terminal",
-        "cut-off": "breaker.trips",
-        "duplicate": "dedup.window",
-        "hops": "hops.limit",
-        "rate": "rate.bucket",
         "interlock": "taint.sessions",
-        "claim-lost": "crash.handover",
     }
 
-    def __init__(self, claimed: Set[str], terms: Terms) -> None:
+    def __init__(self, claimed: Claims, terms: Terms) -> None:
         self.claimed, self.terms = claimed, terms
         self.sessions: dict[str, Session] = {}
         self.letters: dict[str, Letter] = {}

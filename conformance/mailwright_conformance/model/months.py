@@ -1,0 +1,9 @@
+"""The ledger's calendar."""
+
+from datetime import UTC, datetime, timedelta
+
+
+def month_ends_ms(now_ms: int) -> int:
+    """The first instant of the next month, in UTC."""
+    later = datetime.fromtimestamp(now_ms // 1000, UTC).replace(day=28) + timedelta(days=4)
+    return int(datetime(later.year, later.month, 1, tzinfo=UTC).timestamp()) * 1000
