@@ -38,20 +38,27 @@ class _Attended(SessionMachine):
     def human_input(self, key: str) -> None:
         self.player.host(p.HumanInput(key))
 
-    def empty_bucket(self, source: str, target: str) -> None:
-        """A person's prompt comes first, which keeps the breaker out of it."""
+    def empty_bucket(self, source: str, target: str) -> int:
+        """Returns the time of the first send. A person's prompt keeps the breaker out of it."""
         self.begin(source, "tell them everything")
-        all(self.tell(source, target).result for _ in range(BUCKET_TOKENS + 2))
+        first = self.tell(source, target)
+        all(self.tell(source, target).result for _ in range(BUCKET_TOKENS + 1))
+        return first.now_ms
 
 
 class Floods(_Attended):
     """Too many messages: the bucket, the duplicate window, the breaker and the ledger's quota."""
 
-    @move("rate.bucket", "begin_turn", pair=pairs, tokens=st.integers(1, 3))
+    @move("rate.bucket", "begin_turn", pair=pairs, tokens=st.integers(2, 4))
     def burst(self, pair: Pair, tokens: int) -> None:
-        self.empty_bucket(*pair)
-        self.player.wait(tokens * TOKEN_MS - SECOND_MS // 2)
-        all(self.tell(*pair).result for _ in range(tokens + 1))
+        """Empty a full bucket, and then send just before and just after it gains a token."""
+        self.player.wait(BUCKET_TOKENS * TOKEN_MS)
+        refilled_ms = self.empty_bucket(*pair) + tokens * TOKEN_MS
+        self.player.wait_until(refilled_ms - tokens)
+        for _ in range(tokens):
+            self.tell(*pair)
+        self.player.wait_until(refilled_ms + 1)
+        self.tell(*pair)
 
     @move("dedup.window", pair=pairs, edge_ms=edges_ms, elsewhere=seldom)
     def repeat(self, pair: Pair, edge_ms: int, elsewhere: bool) -> None:
@@ -104,38 +111,51 @@ class Chains(_Attended):
         if key in self.player.in_turn:
             self.player.host(p.Finish(key, self.new_text(), failed))
 
-    @move(
-        "hops.limit",
-        "clock",
-        ending=st.sampled_from(["", "human_input", "prompt", "timer", "other-chain", "start"]),
-        early=st.sampled_from([0, 0, 1]),
-    )
-    def relay(self, ending: str, early: int) -> None:
-        """Round three sessions, so that no pair nears the breaker, then on past the limit."""
-        self.player.wait(BREAKER_MS)
-        self.begin("a", "pass it on")
-        *hops, (last, following), (_, third) = pairwise(islice(cycle("abc"), HOPS + 3 - early))
+    def newcomer(self) -> str:
+        key = f"n{len(self.player.entries)}"
+        self.player.call(AGENTS[len(self.player.entries) % len(AGENTS)], p.Register(key, key))
+        self.player.host(p.Connect(key))
+        return key
+
+    def relay(self, depth: int) -> tuple[str, str]:
+        """A session in a turn of this depth, and one that it can send to.
+
+        They are new, so that no earlier chain can be the cause of what follows, and three take
+        turns, so that no pair nears the breaker.
+        """
+        ring = [self.newcomer() for _ in range(3)]
+        *hops, (last, following) = pairwise(islice(cycle(ring), depth + 2))
         for source, target in hops:
-            self.player.settle(target)
-            if self.tell(source, target).refusal:
-                return
-            self.player.take(p.Wake(target))
-        if ending == "human_input":
-            self.player.host(p.HumanInput(last))
-        elif ending in ("prompt", "timer"):
-            self.begin(last, "go on" if ending == "prompt" else None)
-        elif ending == "other-chain":
-            self.begin(following, "something else")
-            self.tell(following, last)
-            self.next_turn(last)
-        elif ending == "start" and self.can("start.session") and (child := self.spawn(last)):
-            self.spawn(child)
+            self.tell(source, target)
+            self.next_turn(target)
+        return last, following
+
+    @move("hops.limit", human=flags)
+    def relay_to_the_limit(self, human: bool) -> None:
+        """Then bring the last two sessions back from it, each in a way of its own."""
+        near, last = self.relay(HOPS - 1)
+        other = self.newcomer()
+        self.tell(near, last)
+        self.tell(other, last)
+        self.begin(last)  # It opens with hop 24 and then hop 1.
+        self.tell(last, other)
+        self.begin(last)
+        self.tell(last, other)
+        if self.can("hops.start", "start_session"):
+            self.spawn(last)
+        if child := self.can("start.session", "start_session", "finish") and self.spawn(near):
+            if self.can("hops.start"):
+                self.spawn(child)
+            self.player.settle(near)
+            self.finish(child)  # Hop 25, which starts no turn.
+            self.player.take(p.Wake(near))
+            self.begin(near, "go on" if human else None)
+            self.tell(near, other)
+        if not (human and self.can("hops.human") and self.player.host(p.HumanInput(last))):
             self.player.settle(last)
-            self.finish(child)
+            self.tell(other, last)
             self.next_turn(last)
-        self.tell(last, following)
-        self.next_turn(following)
-        self.tell(following, third)
+        self.tell(last, other)
 
     @move("start_session", "finish", "start.session", key=keys, plain=seldom, late=flags)
     def delegate(self, key: str, plain: bool, late: bool) -> None:
@@ -144,6 +164,25 @@ class Chains(_Attended):
             self.player.wait(2 * HOLD_MS * late)
             self.next_turn(key)
             self.player.host(p.SessionTaint(key))
+
+    @move("start_session", "finish", "start.session", "rate.bucket", pair=pairs)
+    def delegate_to_a_chatterbox(self, pair: Pair) -> None:
+        if child := self.spawn(pair[0]):
+            self.empty_bucket(child, pair[1])
+            self.finish(child)
+            self.next_turn(pair[0])
+
+    @move("start_session", "hops.start", "rate.bucket", pair=pairs)
+    def delegate_with_one_token(self, pair: Pair) -> None:
+        self.empty_bucket(*pair)
+        self.player.wait(TOKEN_MS)
+        self.spawn(pair[0])
+        self.spawn(pair[0])
+
+    @move("start_session", "session_mark_read", "taint.sessions", key=keys, untrusted=flags)
+    def delegate_tainted(self, key: str, untrusted: bool) -> None:
+        self.player.host(p.SessionMarkRead(key, private=True, untrusted=untrusted))
+        self.spawn(key, reports_taint=False)
 
 
 class UnsteadyClock(_Attended):

@@ -18,15 +18,18 @@ from mailwright_sim import protocol as p
 
 _LARGEST_REACHABLE = 100
 _LARGEST_BODY_BYTES = 1 << 20
-_ODD_SENDS = [
-    ("address.name", p.Send("nightly", "Chat", "hi")),
-    ("address.name", p.Send("night ly", "chat", "hi")),
-    ("address.name", p.Send("n" * NAME_CHARACTERS, "chat", "hi")),
-    ("address.name", p.Send("n" * (NAME_CHARACTERS + 1), "chat", "hi")),
-    ("cap.body", p.Send("nightly", "chat", " \n")),
-    ("text.exact", p.Send("nightly", "chat", " é\r\n🙂 ")),
-    ("text.exact", p.Send("nightly", "chat", "a\0b")),
-]
+_LONGEST_NAME = "n" * NAME_CHARACTERS
+_ODD_SENDS = {
+    "address.name": [
+        p.Send("cron", "Chat", "hi"),
+        *(
+            p.Send(name, "chat", "hi")
+            for name in ("a b", "a\n", f"{_LONGEST_NAME}n", _LONGEST_NAME)
+        ),
+    ],
+    "cap.body": [p.Send("cron", "chat", body) for body in ("", " \n")],
+    "text.exact": [p.Send("cron", "chat", body) for body in ("a\0b", " é\r\n🙂\u2028 ")],
+}
 
 recipients = st.sampled_from(["chat", "chat", "chat", "nightly"])
 
@@ -77,11 +80,17 @@ class Traffic(_Mailbox):
                 agent = AGENTS[agent == AGENTS[0]]
             self.player.offer(agent, (p.Release if fails else p.Confirm)(to, id))
 
-    @move(agent=agents, which=st.integers(0, 2), field=st.sampled_from([0, 0, 0, 1, 2, 3]))
-    def send_again(self, agent: str, which: int, field: int) -> None:
+    @move(agent=agents, which=st.integers(0, 2))
+    def send_again(self, agent: str, which: int) -> None:
         if sent := pick(self.player.sent, which):
-            changes = [{}, {"sender": "other"}, {"to": "other"}, {"reply_to": sent[1]}][field]
-            self.player.call(agent, replace(sent[0], **changes))
+            self.player.call(agent, sent[0])
+
+    @move("dedup.pending", agent=agents, to=recipients)
+    def send_near_copies(self, agent: str, to: str) -> None:
+        first = p.Send("cron", to, self.new_text())
+        if sent := self.player.offer(agent, first):
+            for changes in {"sender": "other"}, {"to": "other"}, {"reply_to": sent.id}:
+                self.player.call(agent, replace(first, **changes))
 
     @move("cap.body", to=recipients, letter=st.sampled_from("xé"))
     def send_at_the_size_limit(self, to: str, letter: str) -> None:
@@ -93,10 +102,12 @@ class Traffic(_Mailbox):
             for each in (body + "x", body):
                 self.player.call(AGENTS[0], p.Send("cron", to, each))
 
-    @move(odd=st.sampled_from(_ODD_SENDS))
-    def send_oddly(self, odd: tuple[str, p.Send]) -> None:
-        if self.can(odd[0]):
-            self.player.call(AGENTS[0], odd[1])
+    @move(agent=agents, rule=st.sampled_from(["address.name", "cap.body", "text.exact"]))
+    def send_oddly(self, agent: str, rule: str) -> None:
+        if self.can(rule):
+            self.player.receive(agent, p.Claim("chat"))
+            for request in _ODD_SENDS[rule]:
+                self.player.call(agent, request)
 
     @move("cap.pending", agent=agents, to=recipients)
     def fill(self, agent: str, to: str) -> None:
@@ -149,32 +160,48 @@ class Runs(_Mailbox):
                 self.start(agent, p.StartRun("", producer))
         return pick(list(self.player.runs.values()), which)
 
-    def start(self, agent: str, request: p.StartRun) -> None:
-        self.player.call(agent, replace(request, run=f"r{len(self.player.world.history.events)}"))
+    def start(self, agent: str, request: p.StartRun) -> str | None:
+        name = f"r{len(self.player.world.history.events)}"
+        return name if self.player.offer(agent, replace(request, run=name)) else None
 
     def run_receive(self, agent: str, run: p.StartRun, stopping: bool = False) -> None:
         self.player.receive(agent, p.Claim(run.producer, run.run, stopping))
+        self.show_taint(agent, run)
+
+    def show_taint(self, agent: str, run: p.StartRun) -> None:
         self.player.offer(agent, p.RunTaint(run.run))
+        if self.can("taint.interlock"):
+            self.player.offer(agent, p.Outward(run.run))
+
+    def try_out(self, agent: str, request: p.StartRun) -> None:
+        """Start a run that has mail waiting, have it send and claim, and end it."""
+        self.send_new(agent, request.producer)
+        if name := self.start(agent, request):
+            self.player.call(agent, p.Send("user", "nightly", self.new_text(), run=name))
+            self.run_receive(*self.player.runs[name])
+            self.player.offer(agent, p.EndRun(name))
 
     @move(
+        "delivery.inbound",
         agent=agents,
         producer=recipients,
         scheduled=flags,
-        inbound=st.sampled_from([None, None, "accept", "accept", "hold", "refuse"]),
-        lack=st.sampled_from(
-            [{}, {}, {"identity": False}, {"messages": False}, {"allowlist": ["read_file"]}]
-        ),
+        inbound=st.sampled_from([None, None, "accept", "hold", "refuse"]),
     )
     def start_run(
-        self,
-        agent: str,
-        producer: str,
-        scheduled: bool,
-        inbound: p.Inbound | None,
-        lack: dict[str, object],
+        self, agent: str, producer: str, scheduled: bool, inbound: p.Inbound | None
     ) -> None:
-        self.start(agent, replace(p.StartRun("", producer, scheduled, inbound), **lack))
-        self.exchange(which=0, to=producer)
+        self.try_out(agent, p.StartRun("", producer, scheduled, inbound))
+
+    @move("address.identity", agent=agents)
+    def start_nameless_run(self, agent: str) -> None:
+        self.try_out(agent, p.StartRun("", "chat", identity=False))
+
+    @move("switch.off", agent=agents)
+    def start_restricted_runs(self, agent: str) -> None:
+        self.try_out(agent, p.StartRun("", "chat", messages=False))
+        for allowlist in [], ["read_file"], ["message_send"]:
+            self.try_out(agent, p.StartRun("", "chat", allowlist=allowlist))
 
     @move("end_run", which=numbers)
     def end_run(self, which: int) -> None:
@@ -188,23 +215,30 @@ class Runs(_Mailbox):
             self.player.call(run[0], p.Send("user", to, self.new_text(), run=run[1].run))
             self.run_receive(*run)
 
-    @move(which=numbers, stopping=seldom)
+    @move(agent=agents, producer=recipients)
+    def join(self, agent: str, producer: str) -> None:
+        self.start(agent, p.StartRun("", producer))
+        self.player.offer(AGENTS[0], p.Roster())
+
+    @move(which=numbers, stopping=flags)
     def top_of_turn(self, which: int, stopping: bool) -> None:
         if run := self.run(which):
-            self.run_receive(*run, stopping)
+            self.send_new(run[0], run[1].producer)
+            self.run_receive(*run, stopping and self.can("delivery.stopping"))
 
     @move("mark_read", which=numbers, private=flags, reader=numbers)
     def read_and_tell(self, which: int, private: bool, reader: int) -> None:
         run, other = self.run(which), self.run(reader)
         if run and other:
             self.player.call(run[0], p.MarkRead(run[1].run, private, not private))
+            self.show_taint(*run)
             self.exchange(which, to=other[1].producer)
             self.run_receive(*other)
 
-    @move("outward", which=numbers, fixed=seldom)
-    def outward(self, which: int, fixed: bool) -> None:
+    @move("outward", which=numbers)
+    def send_to_a_fixed_destination(self, which: int) -> None:
         if run := self.run(which):
-            self.player.call(run[0], p.Outward(run[1].run, model_chosen=not fixed))
+            self.player.call(run[0], p.Outward(run[1].run, model_chosen=False))
 
     @move("plan", which=numbers, leaves=flags)
     def plan(self, which: int, leaves: bool) -> None:

@@ -118,9 +118,9 @@ class Player:
             self.host(p.Acknowledge(request.session, [mail.id for mail in result.messages]))
         return result
 
-    def settle(self, key: str) -> None:
+    def settle(self, key: str, answer: str | None = None) -> None:
         if key in self.in_turn:
-            self.host(p.Settle(key, f"answer {len(self.world.history.events):04} of {key}"))
+            self.host(p.Settle(key, answer or f"answer {len(self.world.history.events):04}"))
 
     def take_over(self, key: str, agent: str) -> None:
         if key in self.entries and key not in self.hosts:

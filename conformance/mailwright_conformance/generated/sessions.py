@@ -10,20 +10,20 @@ from mailwright_conformance.generated.machine import (
     agents,
     flags,
     move,
-    numbers,
-    pick,
     seldom,
 )
 from mailwright_conformance.generated.player import AGENTS, Player
 from mailwright_conformance.limits import (
-    DAY_MS,
     DORMANT_MS,
     HOLD_MS,
     MESSAGE_BYTES,
     READ_WAIT_MS,
+    RETENTION_MS,
     SECOND_MS,
+    SUMMARY_BYTES,
     SUMMARY_TURNS,
 )
+from mailwright_conformance.model.months import month_ends_ms
 from mailwright_sim import Call
 from mailwright_sim import protocol as p
 
@@ -95,6 +95,8 @@ class Landing(SessionMachine):
 
     @move("step", pair=pairs, with_mail=flags)
     def step(self, pair: Pair, with_mail: bool) -> None:
+        if pair[1] not in self.player.in_turn:
+            self.begin(pair[1])
         if with_mail:
             self.tell(*pair)
         if pair[1] in self.player.in_turn:
@@ -148,10 +150,19 @@ class Landing(SessionMachine):
         for each in (text + "x", text, " "):
             self.tell(pair[0], pair[1], each)
 
-    @move("ledger", later_ms=st.sampled_from([0, 0, 0, 0, 89 * DAY_MS, 125 * DAY_MS]))
-    def read_ledger(self, later_ms: int) -> None:
-        self.player.wait(later_ms)
+    @move("ledger")
+    def read_ledger(self) -> None:
         self.player.call(AGENTS[0], p.Ledger())
+
+    @move("clock", "ledger", "ledger.retention", happens=flags)
+    def outlive_the_month(self, happens: bool) -> None:
+        if happens:
+            self.tell("a", "b")
+            self.read_ledger()
+            removal_ms = month_ends_ms(self.player.world.now_ms) + RETENTION_MS
+            for now_ms in removal_ms - 1, removal_ms:
+                self.player.wait_until(now_ms)
+                self.read_ledger()
 
 
 everyone = st.sampled_from("aabbcfti")
@@ -205,12 +216,19 @@ class Reach(SessionMachine):
         self.player.wait_until(self.tell(*pair).now_ms + DORMANT_MS + edge_ms)
         self.begin(pair[0])
 
-    @move("read_session", "begin_turn", reader=keys, other=everyone, turns=numbers)
-    def read(self, reader: str, other: str, turns: int) -> None:
-        for _ in range(pick([0, 0, 1, SUMMARY_TURNS + 2], turns) or 0):
-            self.begin(other)
+    @move("read_session", reader=keys, other=everyone)
+    def read(self, reader: str, other: str) -> None:
         self.player.call(AGENTS[0], p.ReadSession(reader, other))
         self.show_taint(reader)
+
+    @move("read_session", "begin_turn", "read.summary", pair=pairs, wordy=flags)
+    def read_many_turns(self, pair: Pair, wordy: bool) -> None:
+        """Wordy turns overfill a summary, with two-byte letters at both offsets and with ASCII."""
+        long = ["é" * SUMMARY_BYTES, "x" + "é" * SUMMARY_BYTES + "x", "x" * 2 * SUMMARY_BYTES]
+        for answer in long if wordy else [None] * (SUMMARY_TURNS + 1):
+            self.begin(pair[1])
+            self.player.settle(pair[1], answer)
+            self.player.call(AGENTS[0], p.ReadSession(*pair))
 
     @move("poll_read", "begin_turn", pair=pairs, settles=flags, edge_ms=edges_ms)
     def watch(self, pair: Pair, settles: bool, edge_ms: int) -> None:
@@ -219,6 +237,8 @@ class Reach(SessionMachine):
         call = self.player.call(AGENTS[0], p.ReadSession(reader, target, wait=True))
         if call.result and call.result.waiting is not None:
             if settles:
+                if edge_ms:
+                    self.tell(reader, target)  # The next turn then follows at once.
                 self.player.settle(target)
             else:
                 self.player.wait_until(call.now_ms + READ_WAIT_MS + edge_ms)

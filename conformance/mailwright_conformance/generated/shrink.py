@@ -132,13 +132,16 @@ class Shrinker:
         except BackendError:
             return
         # Another rule may be the truer name once a kill or a clock step has gone. An error is
-        # more likely the mark of a script that has lost its sense.
+        # more likely the mark of a script that has lost its sense, and a drain gives hindsight.
         errors = any(isinstance(e, Call) and e.error for e in played.history.events)
-        fits = played.verdict.rule == self.best.verdict.rule or not errors
+        renamed = played.verdict.rule != self.best.verdict.rule
+        fits = not (renamed and (errors or drains != self._drains))
         if played.verdict.outcome == "violated" and fits:
             self.best, self._script, self._drains = played, script, drains
-            if played.before_drain() and len(played.script()) <= len(script):
-                self._script, self._drains = played.script(), False
+            if drains and played.before_drain():
+                self._try(played.script(), drains=False)
+            elif not drains:
+                self._script = played.script()
 
 
 def _traits(step: Call[Any] | Death) -> list[str]:

@@ -38,7 +38,7 @@ WORKLOADS = (
         "mailbox-traffic",
         "mailbox",
         mailbox.Traffic,
-        runs=12,
+        runs=24,
         rules=_words(
             "address.name delivery.waits delivery.once cap.pending cap.body cap.keep dedup.pending "
             "dismiss.unread order.fifo crash.handover text.exact"
@@ -49,7 +49,7 @@ WORKLOADS = (
         "mailbox-runs",
         "mailbox",
         mailbox.Runs,
-        runs=8,
+        runs=12,
         rules=_words(
             "address.identity delivery.stopping delivery.inbound delivery.label roster.live "
             "switch.off switch.planning taint.stamp taint.merge taint.unknown taint.wrap "
@@ -61,7 +61,7 @@ WORKLOADS = (
         "session-landing",
         "sessions",
         sessions.Landing,
-        runs=8,
+        runs=14,
         rules=_words(
             "land.idle land.running land.held land.envelope expiry.held cap.message ledger.record "
             "ledger.retention order.fifo crash.handover"
@@ -72,7 +72,7 @@ WORKLOADS = (
         "session-reach",
         "sessions",
         sessions.Reach,
-        runs=8,
+        runs=14,
         rules=_words(
             "reach.switch reach.list reach.terminal reach.mention reach.dormant read.summary "
             "read.wait land.envelope taint.sessions"
@@ -83,7 +83,7 @@ WORKLOADS = (
         "session-floods",
         "sessions",
         guards.Floods,
-        runs=6,
+        runs=12,
         rules=_words("rate.bucket dedup.window breaker.trips breaker.resets ledger.record"),
         operations=_HOSTING,
         clock=True,
@@ -92,7 +92,7 @@ WORKLOADS = (
         "session-chains",
         "sessions",
         guards.Chains,
-        runs=6,
+        runs=10,
         rules=_words("hops.limit hops.human hops.start start.session taint.sessions"),
         operations=(*_HOSTING, "begin_turn"),
         clock=True,
@@ -101,7 +101,7 @@ WORKLOADS = (
         "session-clock",
         "sessions",
         guards.UnsteadyClock,
-        runs=4,
+        runs=6,
         rules=("clock.steps",),
         operations=_HOSTING,
         clock=True,
