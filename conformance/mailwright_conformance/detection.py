@@ -3,10 +3,11 @@
 from dataclasses import dataclass
 
 from mailwright_conformance.checks import Trial, all_checks
-from mailwright_conformance.outcome import Effort
+from mailwright_conformance.outcome import Effort, Failure
 from mailwright_conformance.planted import Bug, planted_backend
 from mailwright_conformance.rules import RULES
 from mailwright_sim import Pool
+from mailwright_sim.show.rows import counted
 
 
 @dataclass(frozen=True)
@@ -14,14 +15,15 @@ class Detection:
     """The first check that blamed the bug's rule, and that check's work."""
 
     check: str
+    failure: Failure
     effort: Effort
 
     def tell_effort(self) -> str:
         if self.effort.schedules:
-            return f"{sum(self.effort.schedules.values())} schedules"
+            return counted(sum(self.effort.schedules.values()), "schedule")
         if self.effort.workloads:
-            return f"{self.effort.workloads} workloads"
-        return f"{self.effort.requests} requests"
+            return counted(self.effort.workloads, "workload")
+        return counted(self.effort.requests, "request")
 
 
 def detect(bug: Bug, seed: int, options: dict[str, str]) -> Detection | None:
@@ -31,6 +33,7 @@ def detect(bug: Bug, seed: int, options: dict[str, str]) -> Detection | None:
         for check in all_checks().values():
             if bug.rule in check.rules:
                 outcome = check.run_through(trial)
-                if any(failure.rule == bug.rule for failure in outcome.failures):
-                    return Detection(check.name, outcome.effort or Effort())
+                for failure in outcome.failures:
+                    if failure.rule == bug.rule:
+                        return Detection(check.name, failure, outcome.effort or Effort())
     return None

@@ -124,11 +124,9 @@ def serve(
     try:
         host = Host((factory or load(target))(), clock)
     except Exception as error:
-        place = traceback.extract_tb(error.__traceback__)[-1]
-        sys.exit(
-            f"cannot load {target}: {type(error).__name__}: {error} "
-            f"({Path(place.filename).name}, line {place.lineno})"
-        )
+        last = traceback.extract_tb(error.__traceback__)[-1]
+        place = f" ({Path(last.filename).name}, line {last.lineno})" if last.line else ""
+        sys.exit(f"cannot load {target}: {type(error).__name__}: {error}{place}")
     for line in requests:
         replies.write(json.dumps(host.answer(json.loads(line))).encode() + b"\n")
         replies.flush()

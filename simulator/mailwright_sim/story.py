@@ -49,7 +49,9 @@ def tell_outcome(call: Call[Any]) -> str:
 
 
 def tell_time(now_ms: int) -> str:
-    return f"{(now_ms - START_MS) / 1000:+.3f}s"
+    days, rest_ms = divmod(abs(now_ms - START_MS), 86_400_000)
+    sign = "-" if now_ms < START_MS else "+"
+    return f"{sign}{f'{days}d ' if days else ''}{rest_ms / 1000:.3f}s"
 
 
 def tell(event: Event) -> str:
@@ -77,18 +79,17 @@ def _fields(struct: msgspec.Struct) -> str:
 
 def recount(events: Sequence[Event], steps: int = _STORY_STEPS) -> str:
     """The last steps of a run, one a line. A long run of like steps is told by its ends."""
-    lines: list[str] = []
+    lines: list[tuple[str, str]] = []
     for _, like in itertools.groupby(events, key=_kind):
         first, *rest = like
-        between = [f"{'':>10}  … {len(rest) - 1} more like these"] if len(rest) > 2 else []
-        told = [_timed(event) for event in [first, *(rest[-1:] if between else rest)]]
+        between = [("", f"… {len(rest) - 1} more like these")] if len(rest) > 2 else []
+        shown = [first, *(rest[-1:] if between else rest)]
+        told = [(tell_time(event.now_ms), tell(event)) for event in shown]
         lines += [told[0], *between, *told[1:]]
-    earlier = [f"{'':>10}  … the last of {len(events)} steps:"] if len(lines) > steps else []
-    return "\n".join([*earlier, *lines[-steps:]])
-
-
-def _timed(event: Event) -> str:
-    return f"{tell_time(event.now_ms):>10}  {tell(event)}"
+    if len(lines) > steps:
+        lines = [("", f"… the last of {len(events)} steps:"), *lines[-steps:]]
+    width = max((len(when) for when, _ in lines), default=0)
+    return "\n".join(f"{when:>{width}}  {what}" for when, what in lines)
 
 
 def _kind(event: Event) -> object:

@@ -49,7 +49,9 @@ def _race(race: RaceCheck, trial: Trial) -> Outcome:
     schedules: dict[str, int] = {level: count for level, count in by_level.items() if count}
     effort = Effort(schedules=schedules, exhausted=report.exhausted)
     if found := report.failure:
-        return _outcome(report.verdict, effort, found.story(), found.replay.dumps(), found.html())
+        return _outcome(
+            report.verdict, effort, found.story(verdict=False), found.replay.dumps(), found.html()
+        )
     return _outcome(report.verdict, effort)
 
 

@@ -57,7 +57,8 @@ def _failures(tally: Tally) -> list[str]:
 def _table(tally: Tally) -> Table:
     groups: dict[str, list[RuleResult]] = defaultdict(list)
     for rule in tally.rules:
-        groups[rule.id.partition(".")[0]].append(rule)
+        if rule.id in tally.plan.judged:
+            groups[rule.id.partition(".")[0]].append(rule)
     table = Table("group", "verdict", "checks", "rules", box=box.SIMPLE_HEAD, pad_edge=False)
     table.columns[2].justify = "right"
     for group, rules in sorted(groups.items()):
@@ -81,16 +82,19 @@ def _notes(tally: Tally) -> list[str]:
         if rule.reason and rule.verdict != "inconclusive":
             rules_by_reason[rule.reason].append(rule.id)
     notes = [f"Not checked, as {why}: {', '.join(ids)}" for why, ids in rules_by_reason.items()]
-    if left_out := {
-        name for rule in tally.rules if rule.verdict == "pass" for name in rule.left_out
-    }:
-        notes.append(
-            f"Further checks that do not apply: {len(left_out)} (--json and --html say why)"
-        )
+    left_out = defaultdict(set)
+    for rule in tally.rules:
+        for name, why in rule.left_out.items() if not rule.reason else ():
+            left_out[why].add(name)
+    for why, names in left_out.items():
+        notes.append(f"Left out, as {why}: {_some(sorted(names))}")
     unjudged = defaultdict(list)
     for name, outcome in tally.outcomes.items():
         if outcome.status == "inconclusive":
-            unjudged[outcome.reason.partition("\n")[0]].append((name, outcome))
-    for (name, outcome), *rest in unjudged.values():
-        notes.append(f"{name}{f' and {len(rest)} more' if rest else ''}: {outcome.reason}")
+            unjudged[outcome.reason.partition("\n")[0]].append(name)
+    notes += [f"{_some(names)}: {tally.outcomes[names[0]].reason}" for names in unjudged.values()]
     return notes + [doubt.capitalize() for doubt in tally.doubts if tally.exit_status == 2]
+
+
+def _some(names: list[str]) -> str:
+    return f"{names[0]} and {len(names) - 1} more" if len(names) > 2 else " and ".join(names)

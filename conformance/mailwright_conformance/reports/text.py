@@ -8,6 +8,7 @@ from mailwright_conformance.masking import without_passwords
 from mailwright_conformance.outcome import Failure
 from mailwright_conformance.plan import Plan
 from mailwright_conformance.tally import Tally
+from mailwright_sim.show.rows import counted
 from mailwright_sim.story import printable
 
 _CONTROL = {
@@ -53,13 +54,13 @@ def tell_stale(entries: list[str]) -> str:
 def _tell_effort(tally: Tally) -> str:
     schedules = sum((Counter(effort.schedules) for effort in tally.efforts), Counter())
     workloads = sum(effort.workloads for effort in tally.efforts)
-    parts = [f"{tally.checks_run} checks"]
+    parts = [counted(tally.checks_run, "check")]
     if schedules:
         levels = [f"{count:,} {_CONTROL[level]}" for level, count in schedules.most_common()]
         levels += [] if schedules["steps"] else ["none stepped"]
-        parts.append(f"{schedules.total():,} schedules ({', '.join(levels)})")
+        parts.append(f"{counted(schedules.total(), 'schedule')} ({', '.join(levels)})")
     if workloads:
-        parts.append(f"{workloads:,} generated workloads")
+        parts.append(counted(workloads, "generated workload"))
     return ", ".join(parts)
 
 

@@ -6,7 +6,7 @@ from typing import Any
 from mailwright_conformance.checks.check import Scripts
 from mailwright_conformance.checks.stage import CLEAN, Inapplicable, Stage, Violation
 from mailwright_conformance.limits import limit_in_force
-from mailwright_sim import World
+from mailwright_sim import Call, World
 from mailwright_sim.protocol import (
     Claim,
     Confirm,
@@ -82,7 +82,9 @@ class Mailbox(Stage):
         return self.ok(self.home(run), RunTaint(run))
 
     def send(self, body: str | None = None, **fields: Any) -> str:
-        return self.ok(*self._send(body, **fields)).id
+        agent, request = self._send(body, **fields)
+        self.need_room("max_body_bytes", len(request.body.encode()))
+        return self.ok(agent, request).id
 
     def send_refused(self, *codes: Refusal, body: str | None = None, **fields: Any) -> None:
         self.refused(*self._send(body, **fields), *codes)
@@ -117,6 +119,8 @@ class Mailbox(Stage):
         """Claim and confirm until nothing is left."""
         if run:
             to, agent = self._producers[run], self.home(run)
+        calls = [event for event in self.world.history.events if isinstance(event, Call)]
+        sends = sum(isinstance(call.request, Send) for call in calls)
         got: dict[str, Delivery] = {}
         while messages := self.claim(to, run=run, agent=agent):
             for message in messages:
@@ -124,7 +128,7 @@ class Mailbox(Stage):
                     raise Violation("each message is delivered once", f"{message.id!r} came again")
                 got[message.id] = message
                 self.confirm(message.id, to, agent)
-            if len(got) > len(self.world.history.events) / 2:
+            if len(got) > sends:
                 raise Violation("no more mail comes than was sent", f"{len(got)} messages")
         return list(got.values())
 

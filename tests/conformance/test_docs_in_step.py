@@ -1,0 +1,87 @@
+import json
+import re
+from pathlib import Path
+from typing import get_args
+
+import jsonschema
+import pytest
+
+from mailwright_conformance.checks import all_checks
+from mailwright_conformance.commands.check import check
+from mailwright_conformance.planted import all_bugs
+from mailwright_conformance.rules import PROFILES, RULES
+from mailwright_conformance.settings import Settings
+from mailwright_sim.protocol import REQUESTS, Refusal
+from mailwright_sim.schema import schema
+
+ROOT = Path(__file__).parents[2]
+PAGES = [ROOT / "README.md", *ROOT.glob("docs/**/*.md")]
+
+
+def page(name):
+    return (ROOT / "docs" / name).read_text()
+
+
+def first_column(text, heading):
+    section = text.partition(f"## {heading}\n")[2].partition("\n## ")[0]
+    return re.findall(r"^\| `([^`]+)` \|", section, re.MULTILINE)
+
+
+def test_rule_reference_has_each_profiles_rules():
+    for profile, rules in PROFILES.items():
+        assert first_column(page("rules.md"), f"Profile `{profile}`") == rules
+
+
+def test_every_rule_has_checks_and_every_check_a_rule():
+    assert {rule for each in all_checks().values() for rule in each.rules} == set(RULES)
+
+
+def test_protocol_page_has_every_operation_with_its_fields_and_every_refusal():
+    text = page("protocol.md")
+    assert sorted(first_column(text, "Refusal codes")) == sorted(get_args(Refusal))
+    for op, request in REQUESTS.items():
+        fields = re.search(rf"^\| `{op}` \|(.*?)\|", text, re.MULTILINE)[1]
+        if op not in {"open", "teardown"}:
+            assert set(re.findall(r"`(\w+)`", fields)) == set(request.__struct_fields__), op
+
+
+def test_published_schema_is_current():
+    assert json.loads(page("protocol.schema.json")) == schema()
+
+
+def test_real_traffic_fits_the_published_schema(mailwright, tmp_path):
+    chosen = ["--check=taint-crosses-relays:private", "--check=each-landing-is-recorded"]
+    assert mailwright("check", *chosen, "--traffic-log=log").returncode == 0
+    definitions = json.loads(page("protocol.schema.json"))["$defs"]
+    lines = [line.split(" ", 2) for line in (tmp_path / "log").read_text().splitlines()]
+    asked = {}
+    for pid, direction, text in [line for line in lines if line[1] != "#"]:
+        message = json.loads(text)
+        asked[pid] = message.get("op") or asked[pid]
+        name = "request" if direction == ">" else f"reply.{asked[pid]}"
+        wanted = {"$ref": f"#/$defs/{name}", "$defs": definitions}
+        jsonschema.Draft202012Validator(wanted).validate(message)
+    assert len(lines) > 100
+
+
+def test_check_page_has_every_flag():
+    flags = {option.opts[-1] for option in check.params}
+    assert flags <= set(re.findall(r"`(--[\w-]+)", page("check.md")))
+    assert {f"--{key}" for key in Settings.__struct_encode_fields__} - flags == {"--options"}
+
+
+def test_detection_table_has_every_planted_bug():
+    rows = re.findall(r"^\| `(.+?)` \| .+ \| `(.+?)` \| (\S+) \|", page("detection.md"), re.M)
+    assert {name: rule for name, rule, _ in rows} == {n: b.rule for n, b in all_bugs().items()}
+    assert {found_by for *_, found_by in rows} <= set(all_checks())
+
+
+@pytest.mark.parametrize("path", PAGES, ids=lambda path: path.name)
+def test_links_lead_somewhere(path):
+    prose = re.sub(r"```.*?```|`[^`\n]*`", "", path.read_text(), flags=re.DOTALL)
+    for file, anchor in re.findall(r"\]\((?!https?:)([^)#]*)#?([^)]*)\)", prose):
+        target = path.parent / file if file else path
+        assert target.exists()
+        if anchor:
+            headings = re.findall(r"^#+ (.*)", target.read_text(), re.MULTILINE)
+            assert anchor in [re.sub(r"[^\w -]", "", h).lower().replace(" ", "-") for h in headings]
