@@ -9,7 +9,7 @@ import pytest
 from mailwright import open_store
 from mailwright.sessions import Sessions, open_sessions
 
-STORES = ["files"]
+STORES = ["files", "sqlite"]
 
 
 def pytest_generate_tests(metafunc):

@@ -124,6 +124,9 @@ def send(which: str, text: str, as_json: bool) -> None:
     except Refused as refused:
         if refused.refusal == "unreachable":
             raise _unconnected(_find(sessions, which)) from None
+        if refused.refusal == "terminal":
+            advice = f"it can only be read, with `mailwright session read {key}`"
+            raise Refused("terminal", f"the session {key} takes no messages: {advice}") from None
         raise
     result = {"id": landed.id, "target": key, "landing": landed.landing, "typed": not doubt}
     _report(as_json, result, session_views.sent(landed, key, doubt))
@@ -136,18 +139,17 @@ def _unconnected(found: SessionInfo) -> Refused:
 
 @session.command()
 @session_argument
-@click.option("--wait", is_flag=True, help="First wait for its turn to settle, as `watch` does.")
 @json_option
-def read(which: str, wait: bool, as_json: bool) -> None:
+def read(which: str, as_json: bool) -> None:
     """Show a session's last four turns."""
-    _read(which, wait, as_json)
+    _read(which, False, as_json)
 
 
 @session.command()
 @session_argument
 @json_option
 def watch(which: str, as_json: bool) -> None:
-    """Wait up to 300 s for a session's turn to settle, then show its last four turns."""
+    """Read a session once its turn settles, or after 300 s."""
     _read(which, True, as_json)
 
 
@@ -231,7 +233,7 @@ def ledger(which: str | None, last: int | None, follow: bool, as_json: bool) -> 
 @session.command()
 @json_option
 def agents(as_json: bool) -> None:
-    """List the agents that start_session can run, and check their settings."""
+    """Check and list the agents that start_session can run."""
     config = console.load_config()
     launchers = list(Launchers(config).by_name.values())
     if as_json:

@@ -46,9 +46,12 @@ class LedgerFiles:
         try:
             with self._path(month).open("rb") as file:
                 file.seek(after)
-                lines = [line for line in file.readlines(_BATCH_BYTES) if line.endswith(b"\n")]
+                lines = file.readlines(_BATCH_BYTES)
         except FileNotFoundError:
             lines = []
+        if lines and not lines[-1].endswith(b"\n"):
+            self.mend(month, ())
+            return self.read(month, after)
         texts = [line.decode("utf-8-sig", errors="replace").rstrip("\r\n") for line in lines]
         return texts, after + sum(map(len, lines))
 
@@ -85,7 +88,7 @@ class LedgerFiles:
         start = _start_of_last_line(descriptor, size)
         line = os.pread(descriptor, size - start, start)
         try:
-            msgspec.json.decode(line, type=dict)
+            msgspec.json.decode(line.decode("utf-8-sig"), type=dict)
         except (ValueError, RecursionError):
             self._set_aside(self._path(month), line)
             os.ftruncate(descriptor, start)
