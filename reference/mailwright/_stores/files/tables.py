@@ -14,7 +14,7 @@ from pathlib import Path
 import msgspec
 
 from mailwright._fork import Descriptor
-from mailwright._stores.files import SESSIONS_BELL, disk, watch
+from mailwright._stores.files import disk, watch
 from mailwright._stores.files.journal import FORMAT, Journal, Line
 from mailwright._stores.files.ledger import LedgerFiles, Piece
 from mailwright._stores.tables import ENROLLED, Changes, Tables
@@ -73,8 +73,6 @@ class FileTables:
                 ledger=self._place(changes.lines),
             )
             # Those who wake will queue for the lock. Ringing later, we might die in between.
-            if changes.wakes:
-                watch.ring(self._root / SESSIONS_BELL)
             for channel in changes.wakes:
                 watch.ring(bell_of(self._root, channel))
             self._journal.commit(line)
