@@ -3,13 +3,16 @@
 import importlib
 import sys
 from pathlib import Path
-from random import Random
+from typing import TYPE_CHECKING
 
 from mailwright._errors import MailwrightError
 from mailwright._stores.interface import Store
 
+if TYPE_CHECKING:
+    from random import Random
 
-def open_store(store: str, directory: Path, random: Random | None = None) -> Store:
+
+def open_store(store: str, directory: Path, random: "Random | None" = None) -> Store:
     """Open `files` or `sqlite` in `directory`, or a PostgreSQL URL. Tokens come from `random`."""
     check_platform()
     kind = store if store in ("files", "sqlite") else "postgres"

@@ -3,7 +3,6 @@
 from datetime import UTC, datetime
 from functools import cached_property
 from pathlib import Path
-from random import Random
 from typing import TYPE_CHECKING
 
 from mailwright._stores.files import disk
@@ -13,6 +12,8 @@ from mailwright._stores.files.root import Root
 from mailwright._stores.interface import Presence, Watch
 
 if TYPE_CHECKING:
+    from random import Random
+
     from mailwright._stores.files.tables import FileTables
 
 SESSIONS_BELL = ".bell"
@@ -21,7 +22,7 @@ SESSIONS_BELL = ".bell"
 class FileStore:
     """Making one touches nothing on disk."""
 
-    def __init__(self, directory: Path, random: Random | None = None) -> None:
+    def __init__(self, directory: Path, random: "Random | None" = None) -> None:
         self._root = Root(directory.absolute())
         self._presences = Presences(self._root.path / ".presence", random)
         self.mail = FileMail(self._root, self._presences)
@@ -46,7 +47,11 @@ class FileStore:
     def watch(self, channel: str) -> Watch:
         from mailwright._stores.files.watch import FolderWatch
 
-        folder = self._root.path / (SESSIONS_BELL if channel.startswith(".") else channel)
+        folder = self._root.path / channel
+        if channel.startswith("."):
+            from mailwright._stores.files.tables import bell_of
+
+            folder = bell_of(self._root.path, channel)
         self._prepare()
         with disk.store_errors("wait for mail"):
             disk.make_folder(folder)

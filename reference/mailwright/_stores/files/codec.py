@@ -15,6 +15,8 @@ LARGEST_FILE_BYTES = 8 * LARGEST_BODY_BYTES
 
 # As long as a token, so that a claim leaves a file's length as it is.
 NO_CLAIMER = "0" * 16
+# What a claim and a confirm change comes first in a file, padded to this length.
+HEAD_BYTES = 256
 
 _LONGEST_REPLY_TO = 1024
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
@@ -28,6 +30,8 @@ class _Record(msgspec.Struct, kw_only=True):
     id: str
     status: str
     claimed_by: str | None = NO_CLAIMER
+    delivered_at: str | None = None
+    delivered_to: str | None = None
     sender: str = msgspec.field(name="from")
     from_session: str | None = None
     to: str
@@ -36,8 +40,6 @@ class _Record(msgspec.Struct, kw_only=True):
     taint: Any = None
     taint_recorded: Any = False
     created_at: str
-    delivered_at: str | None = None
-    delivered_to: str | None = None
     dismissed_at: str | None = None
     sent_at: str | None = None
     failed_handovers: int = 0
@@ -138,7 +140,9 @@ def updated(content: bytes, entry: Entry) -> bytes:
 
 
 def _pretty(record: object) -> bytes:
-    return msgspec.json.format(msgspec.json.encode(record), indent=2) + b"\n"
+    content = msgspec.json.format(msgspec.json.encode(record), indent=2) + b"\n"
+    head_end = content.index(b"\n", content.index(b'\n  "delivered_to"') + 1)
+    return content[:head_end].ljust(HEAD_BYTES) + content[head_end:]
 
 
 def parse_time(text: str) -> datetime:

@@ -2,13 +2,16 @@
 
 Each look lists the folder, so no timestamp can hide new mail. A resolved message never changes, so
 its file is read once. Any other is read again when `stat` shows a change. Inodes are reused and
-timestamps are coarse, so each of the two ways to write makes sure that it shows:
+timestamps are coarse, so every write ends by moving the file's time back, which lets the next write
+show even within the same tick. There are two ways to write:
 
 - A rewrite is a synced sibling, renamed into place, and is longer than the file that it replaces.
-- A first claim changes only letters inside two strings in the file's first disk sector. It is made
-  in place with no sync, as any mix of old and new bytes is a whole message, and then moves the
-  file's time back. If it is cut short before that, nothing was handed over, so a reader that still
-  takes the message for pending is right.
+- A first claim and its confirm change only the file's head, which lies within one disk sector.
+  Each is one write in place, with no sync: a power cut leaves the old head or the new one.
+
+A reader with no lock can meet a write in place halfway. A claim changes only letters inside
+strings, so that any mix is a whole message. Half a confirm may look unreadable, which is one reason
+why a file is quarantined only under the lock.
 """
 
 import errno
@@ -18,13 +21,22 @@ import stat
 from msgspec import Struct
 from msgspec.structs import replace
 
-from mailwright._records import CLAIMED, PENDING, RESOLVED, UNREADABLE, Entry, Message, Unreadable
+from mailwright._records import (
+    CLAIMED,
+    DELIVERED,
+    PENDING,
+    RESOLVED,
+    UNREADABLE,
+    Entry,
+    Message,
+    Unreadable,
+)
 from mailwright._stores.files import codec, disk
 
 # These say something lasting about one file. Any other error may pass.
 _NOT_A_MESSAGE = (errno.ELOOP, errno.EACCES, errno.ENXIO, errno.EOPNOTSUPP)
 _REMEMBERED_BYTES = 4096
-_START_BYTES = 256
+_IN_PLACE = ((PENDING, CLAIMED), (CLAIMED, DELIVERED))
 _BACKDATE_NS = 2 * 10**9
 
 
@@ -113,13 +125,13 @@ class Folder:
         try:
             for old, new in changes:
                 path = self.file_path(new.message.id)
-                if old and _is_small_claim(old, new) and (status := _overwrite_start(path, new)):
-                    written.append(replace(new, version=_version(status)))
+                if old and _fits_in_place(old, new) and (version := _overwrite_start(path, new)):
+                    written.append(replace(new, version=version))
                     continue
                 content = new.content[:-1].ljust(len(old.content) if old else 0) + b"\n"
                 drafts.append(path)
-                status = disk.write_synced(f"{path}.tmp", content)
-                written.append(replace(new, content=content, version=_version(status)))
+                version = _backdate(f"{path}.tmp", disk.write_synced(f"{path}.tmp", content))
+                written.append(replace(new, content=content, version=version))
             for path in drafts:
                 disk.rename(f"{path}.tmp", path)
         except OSError:
@@ -179,24 +191,30 @@ def _read_regular(path: str) -> tuple[bytes, os.stat_result]:
         os.close(descriptor)
 
 
-def _is_small_claim(old: File, new: File) -> bool:
+def _fits_in_place(old: File, new: File) -> bool:
     return (
-        (old.message.status, new.message.status) == (PENDING, CLAIMED)
+        (old.message.status, new.message.status) in _IN_PLACE
         and len(old.content) == len(new.content)
-        and old.content[_START_BYTES:] == new.content[_START_BYTES:]
+        and old.content[codec.HEAD_BYTES :] == new.content[codec.HEAD_BYTES :]
     )
 
 
-def _overwrite_start(path: str, new: File) -> os.stat_result | None:
-    """None if the file is read-only."""
+def _backdate(file: str | int, status: os.stat_result) -> tuple[int, ...]:
+    """Set a file's time to before the one in `status`. Returns the file's version."""
+    modified_ns = status.st_mtime_ns - _BACKDATE_NS
+    os.utime(file, ns=(status.st_atime_ns, modified_ns))
+    return status.st_size, status.st_ino, modified_ns
+
+
+def _overwrite_start(path: str, new: File) -> tuple[int, ...] | None:
+    """The file's new version, or None if it is read-only."""
     try:
         descriptor = os.open(path, os.O_WRONLY | os.O_NOFOLLOW)
     except PermissionError:
         return None
     try:
         before = os.fstat(descriptor)
-        disk.write_all(descriptor, new.content[:_START_BYTES])
-        os.utime(descriptor, ns=(before.st_atime_ns, before.st_mtime_ns - _BACKDATE_NS))
-        return os.fstat(descriptor)
+        disk.write_all(descriptor, new.content[: codec.HEAD_BYTES])
+        return _backdate(descriptor, before)
     finally:
         os.close(descriptor)

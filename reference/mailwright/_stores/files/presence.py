@@ -4,10 +4,13 @@ import fcntl
 import os
 import re
 from pathlib import Path
-from random import Random
+from typing import TYPE_CHECKING
 
 from mailwright._fork import Descriptor
 from mailwright._stores.files import disk
+
+if TYPE_CHECKING:
+    from random import Random
 
 
 class FilePresence:
@@ -29,7 +32,7 @@ class FilePresence:
 class Presences:
     """The signs of life in one folder. Those of the dead are removed as they are found."""
 
-    def __init__(self, folder: Path, random: Random | None) -> None:
+    def __init__(self, folder: Path, random: "Random | None") -> None:
         self._folder = folder
         self._random = random
 

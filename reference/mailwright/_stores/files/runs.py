@@ -61,7 +61,9 @@ class FileRuns:
             with disk.lock_folder(folder):
                 taken = any(other.session == run.session for other in self._sweep(folder))
                 path = folder / f"{run.session}{f'.{presence.token}' if taken else ''}.json"
-                disk.replace_file(path, msgspec.json.encode(marker))
+                # mecha writes here without the lock, so only a draft of this name is ours to clear.
+                disk.write_synced(folder / ".draft", msgspec.json.encode(marker))
+                disk.rename(folder / ".draft", path)
             undo.pop_all()
         return _Listed(presence, path)
 
@@ -111,7 +113,7 @@ class FileRuns:
                     runs.append(run)
                 else:
                     disk.discard(path)
-            elif path.suffix == ".tmp":
+            elif path.name == ".draft":
                 disk.discard(path)
         return runs
 

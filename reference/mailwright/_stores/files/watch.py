@@ -5,6 +5,7 @@ import errno
 import os
 import select
 import sys
+import time
 from pathlib import Path
 
 from mailwright._fork import Descriptor
@@ -44,25 +45,40 @@ else:
 
     _IN_CLOSE_WRITE = 0x08
     _IN_MOVED_TO = 0x80
+    _FLAGS = os.O_NONBLOCK | os.O_CLOEXEC
+    _TICK_NS = 100_000_000
     _libc = ctypes.CDLL(None, use_errno=True)
 
     def _checked(result: int) -> int:
         if result >= 0:
             return result
         code = ctypes.get_errno()
-        limit = " (see also sysctl fs.inotify)" if code in (errno.EMFILE, errno.ENOSPC) else ""
-        raise OSError(code, os.strerror(code) + limit)
+        raise OSError(code, os.strerror(code))
+
+    def _inotify(folder: Path) -> Descriptor:
+        events = Descriptor(lambda: _checked(_libc.inotify_init1(_FLAGS)))
+        mask = _IN_CLOSE_WRITE | _IN_MOVED_TO
+        try:
+            _checked(_libc.inotify_add_watch(events.fileno(), bytes(folder), mask))
+        except OSError:
+            events.close()
+            raise
+        return events
+
+    def _ticker() -> Descriptor:
+        ticks = Descriptor(lambda: _checked(_libc.timerfd_create(time.CLOCK_MONOTONIC, _FLAGS)))
+        interval_and_first = (ctypes.c_long * 4)(0, _TICK_NS, 0, _TICK_NS)
+        _checked(_libc.timerfd_settime(ticks.fileno(), 0, interval_and_first, None))
+        return ticks
 
     class FolderWatch:
         def __init__(self, folder: Path) -> None:
-            flags = os.O_NONBLOCK | os.O_CLOEXEC
-            self._events = Descriptor(lambda: _checked(_libc.inotify_init1(flags)))
-            mask = _IN_CLOSE_WRITE | _IN_MOVED_TO
             try:
-                _checked(_libc.inotify_add_watch(self.fileno(), bytes(folder), mask))
-            except OSError:
-                self.close()
-                raise
+                self._events = _inotify(folder)
+            except OSError as error:
+                if error.errno not in (errno.EMFILE, errno.ENOSPC):
+                    raise
+                self._events = _ticker()  # The user's share of inotify, often 128, is used up.
 
         def fileno(self) -> int:
             return self._events.fileno()
