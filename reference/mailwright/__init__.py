@@ -4,7 +4,7 @@ from mailwright._config import Settings
 from mailwright._errors import ConfigError, MailwrightError, Refused, StoreError
 from mailwright._handover import Claim
 from mailwright._mailbox import Mailbox, open_mailbox
-from mailwright._records import Delivery, Message, Sent
+from mailwright._records import Delivery, LiveRun, Message, Sent, Unreadable
 from mailwright._run import Run
 from mailwright._stores import open_store
 from mailwright._taint import Taint
@@ -14,6 +14,7 @@ __all__ = [
     "Claim",
     "ConfigError",
     "Delivery",
+    "LiveRun",
     "Mailbox",
     "MailwrightError",
     "Message",
@@ -24,6 +25,7 @@ __all__ = [
     "StoreError",
     "Taint",
     "Tool",
+    "Unreadable",
     "open_mailbox",
     "open_store",
 ]

@@ -129,8 +129,10 @@ def _choose(
         if isinstance(found, Unreadable):
             unreadable.append(found)
         elif found.id not in suspect:
-            redelivery = entries[found.id].redelivery
-            delivery = rules.delivery(replace(found, status=CLAIMED, redelivery=redelivery))
+            now = entries[found.id]
+            delivery = rules.delivery(
+                replace(found, status=CLAIMED, failures=now.failures, redelivery=now.redelivery)
+            )
             if fits and not fits(delivery):
                 break
             deliveries.append(delivery)

@@ -7,7 +7,7 @@ import msgspec
 
 from mailwright import _rules as rules
 from mailwright._errors import Refused
-from mailwright._records import Sent
+from mailwright._records import SET_ASIDE, Sent
 
 DESCRIPTION = (
     "Leave a short text message for another agent. It waits in that agent's mailbox until one of "
@@ -55,7 +55,7 @@ class Tool:
             asked = msgspec.convert(arguments, _Arguments)
         except (msgspec.ValidationError, UnicodeError) as error:
             raise Refused("bad-text", f"{self.name} takes to, body and reply_to: {error}") from None
-        result = describe(self._send(asked.to, asked.body, asked.reply_to))
+        result = describe(self._send(asked.to, asked.body, asked.reply_to or None))
         if arguments.keys() - FIELDS.keys():
             return f"{result} Arguments other than to, body and reply_to were ignored."
         return result
@@ -63,6 +63,11 @@ class Tool:
 
 def describe(sent: Sent) -> str:
     to = sent.message.to
+    if sent.message.status == SET_ASIDE:
+        return (
+            f"The same message to {to} is on file as {sent.id}, set aside until a person runs "
+            f"`mailwright msg retry {sent.id}`. Nothing new was sent."
+        )
     if sent.duplicate:
         return f"The same message already waits for {to}, as {sent.id}. Nothing new was sent."
     return f"Sent {sent.id} to {to}."

@@ -49,7 +49,8 @@ class Trial:
             try:
                 sent = mailbox.send(self.recipient, f"{self.progress[slot]:200}", sender=f"s{slot}")
             except Refused as refused:
-                assert refused.refusal == "full"
+                if refused.refusal != "full":
+                    raise
                 time.sleep(0.01)
             else:
                 self.note("acknowledged", sent.id)

@@ -61,13 +61,19 @@ def hook(name: str) -> None:
     """Deliver mail as a Claude Code hook. The event comes on standard input."""
     signal.signal(signal.SIGALRM, _give_up)
     signal.alarm(TIME_LIMIT_SECONDS)
-    event = _read_event()
-    if event.agent_id is not None or event.hook_event_name not in _TURN_EVENTS:
-        return
+    try:
+        event = _read_event()
+        if event.agent_id is None and event.hook_event_name in _TURN_EVENTS:
+            _answer(name, event.hook_event_name)
+    finally:
+        signal.alarm(0)
+
+
+def _answer(name: str, event: str) -> None:
     console.check_stdout()
     reply = _Reply()
     try:
-        _serve(name, event.hook_event_name, reply)
+        _serve(name, event, reply)
     except MailwrightError as error:
         if reply.sent:
             # Any status but 0 would make the host drop the mail that it has just been given.
@@ -75,8 +81,6 @@ def hook(name: str) -> None:
         else:
             reply.for_person.insert(0, f"no mail was delivered: {error}")
             reply.send()
-    finally:
-        signal.alarm(0)
 
 
 def _give_up(*_: object) -> None:

@@ -48,6 +48,10 @@ def count(number: int, noun: str) -> str:
     return f"{number} {noun}{'' if number == 1 else 's'}"
 
 
+def set_aside_notice(id: str) -> str:
+    return f"{id} is set aside, as its handovers kept failing: `mailwright msg retry {id}`."
+
+
 def say_list(messages: list[Message]) -> None:
     heading = ["ID", "STATUS", "FROM", "TO", "AGE", "TAINT", "BODY"]
     console.say_table([heading, *map(_row, messages)])

@@ -20,7 +20,8 @@ from mailwright._tool import Tool
 
 # Claude Code cuts a result at 25,000 tokens, and a token is at least a byte.
 HOST_LIMIT_BYTES = 24_000
-LONGEST_WAIT_SECONDS = 600
+# Hosts commonly give up on a call after a minute, and one that does not say so would drop mail.
+LONGEST_WAIT_SECONDS = 50
 
 _RECEIVE = types.Tool(
     name="message_receive",
@@ -34,8 +35,10 @@ _RECEIVE = types.Tool(
             "wait_seconds": {
                 "type": "number",
                 "minimum": 0,
-                "maximum": LONGEST_WAIT_SECONDS,
-                "description": "How long to wait if there is no mail. The default is not to wait.",
+                "description": (
+                    "How long to wait if there is no mail. The default is not to wait, and one "
+                    f"call waits {LONGEST_WAIT_SECONDS} seconds at most."
+                ),
             }
         },
     },
@@ -44,7 +47,7 @@ _RECEIVE = types.Tool(
 
 
 class _ReceiveArguments(msgspec.Struct):
-    wait_seconds: Annotated[float, msgspec.Meta(ge=0, le=LONGEST_WAIT_SECONDS)] | None = None
+    wait_seconds: Annotated[float, msgspec.Meta(ge=0)] | None = None
 
 
 class MailServer:
@@ -105,7 +108,7 @@ class MailServer:
         return types.CallToolResult(content=[types.TextContent(text=text)])
 
     async def _receive(self, request_id: object, wait_seconds: float) -> str:
-        deadline = time.monotonic() + wait_seconds
+        deadline = time.monotonic() + min(wait_seconds, LONGEST_WAIT_SECONDS)
         while True:
             rules.check_switch(self._mailbox.settings())
             if held := agents.held_notice(self._run):

@@ -2,10 +2,11 @@
 
 import contextlib
 import math
+import re
 import time
+from datetime import UTC, datetime
 
 import click
-from msgspec.structs import replace
 
 from mailwright import _person, _tool
 from mailwright import _rules as rules
@@ -13,7 +14,7 @@ from mailwright._cli import console, listing
 from mailwright._errors import Refused, StoreError
 from mailwright._handover import Claim
 from mailwright._mailbox import Mailbox
-from mailwright._records import DELIVERED, DISMISSED, PENDING, SET_ASIDE, Message
+from mailwright._records import DELIVERED, PENDING, SET_ASIDE, Message
 from mailwright._taint import CLEAN
 
 json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON.")
@@ -34,7 +35,16 @@ def _mailboxes(mailbox: Mailbox, only: str | None) -> list[str]:
     return mailbox.recipients() if only is None else [only]
 
 
-@msg.command()
+class _Send(click.Command):
+    def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
+        """No option's name holds a space, so a text such as "- first item" is the body."""
+        bodies = [arg for arg in args if re.match(r"-[^=]*\s", arg)]
+        if bodies and "--" not in args:
+            args = [*(arg for arg in args if arg not in bodies), "--", *bodies]
+        return super().parse_args(ctx, args)
+
+
+@msg.command(cls=_Send)
 @click.argument("to")
 @click.argument("body")
 @click.option("--from", "sender", metavar="NAME", help="The sender's name.  [default: user]")
@@ -134,16 +144,17 @@ def dismiss(ids: tuple[str, ...], everything: bool, to: str | None, as_json: boo
     if bool(ids) == everything or (ids and to is not None):
         raise click.UsageError("Give either ids, or --all with an optional --to.")
     mailbox = _open()
+    now = datetime.now(UTC)
     chosen = list({found.id: found for found in map(mailbox.find, ids)}.values())
     if everything:
         waiting = (each for name in _mailboxes(mailbox, to) for each in mailbox.messages(name))
         chosen = [message for message in waiting if message.status in (PENDING, SET_ASIDE)]
     else:
         for message in chosen:
-            rules.dismissed(message, message.sent_at)  # One wrong id stops them all.
+            rules.dismissed(message, now)  # One wrong id stops them all.
     dismissed = [message for message in chosen if _dismiss(mailbox, message, lenient=everything)]
     if as_json:
-        console.say_json([listing.as_json(replace(each, status=DISMISSED)) for each in dismissed])
+        console.say_json([listing.as_json(rules.dismissed(each, now)) for each in dismissed])
     else:
         console.say(f"Dismissed {listing.count(len(dismissed), 'message')}.")
 
@@ -212,7 +223,7 @@ def receive(name: str, wait: float, as_json: bool) -> None:
         if as_json:
             console.say_json(
                 [
-                    listing.as_json(replace(each.message, status=DELIVERED))
+                    listing.as_json(rules.confirmed(each.message, None, datetime.now(UTC)))
                     | {"origin": each.origin, "text": each.text}
                     for each in claim
                 ]

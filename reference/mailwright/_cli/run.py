@@ -10,8 +10,10 @@ import threading
 import click
 
 from mailwright import _person
-from mailwright._cli import agents, console
+from mailwright import _rules as rules
+from mailwright._cli import agents, console, listing
 from mailwright._errors import MailwrightError
+from mailwright._records import SET_ASIDE
 
 _PASSED_ON = {
     signal.SIGHUP,
@@ -32,7 +34,7 @@ _NOT_FOUND = 127
 def run(name: str, command: tuple[str, ...]) -> int:
     """Run COMMAND with NAME's mail on its standard input. Only exit status 0 confirms the mail."""
     if not shutil.which(command[0]):
-        console.note(f"Error: cannot run {command[0]}: there is no such program")
+        console.note(f"Error: cannot run {command[0]}: no executable file has that name")
         return _NOT_FOUND
     with console.open_mailbox() as mailbox:
         enabled = mailbox.settings().enabled
@@ -52,6 +54,9 @@ def run(name: str, command: tuple[str, ...]) -> int:
         else:
             with contextlib.suppress(MailwrightError):  # The claim ends with the run in any case.
                 claim.release()
+            for message in (rules.failed_handover(delivery.message) for delivery in claim):
+                if message.status == SET_ASIDE:
+                    console.warn(listing.set_aside_notice(message.id))
         return status
 
 

@@ -25,6 +25,7 @@ class _Backlog(Struct):
     oldest_age_seconds: int | None
     full: bool
     running: int
+    seen: bool
     inbound: str | None
     unreadable: list[Unreadable]
 
@@ -72,10 +73,13 @@ def _settings(config: _config.Config) -> dict[str, _Setting]:
 def _backlogs(config: _config.Config) -> list[_Backlog]:
     with from_config(config) as mailbox:
         running = Counter(run.producer for run in mailbox.roster())
-        return [_backlog(mailbox, name, running[name]) for name in mailbox.recipients()]
+        seen = mailbox.producers().union(running)
+        return [
+            _backlog(mailbox, name, running[name], name in seen) for name in mailbox.recipients()
+        ]
 
 
-def _backlog(mailbox: Mailbox, name: str, running: int) -> _Backlog:
+def _backlog(mailbox: Mailbox, name: str, running: int, seen: bool) -> _Backlog:
     waiting = [message for message in mailbox.messages(name) if message.status in UNRESOLVED]
     statuses = Counter(message.status for message in waiting)
     settings = mailbox.settings()
@@ -87,6 +91,7 @@ def _backlog(mailbox: Mailbox, name: str, running: int) -> _Backlog:
         oldest_age_seconds=max((listing.seconds_since(m.sent_at) for m in waiting), default=None),
         full=mailbox.is_full(name),
         running=running,
+        seen=seen,
         inbound=settings.inbound_for.get(name, settings.inbound),
         unreadable=mailbox.unreadable(name),
     )
@@ -112,13 +117,21 @@ def _row(backlog: _Backlog) -> list[str]:
     ]
 
 
+def _why_waiting(backlog: _Backlog) -> str:
+    if backlog.inbound in ("hold", "refuse"):
+        return f'inbound is "{backlog.inbound}", so only `mailwright msg receive` takes it'
+    if not backlog.seen:
+        return "no producer of that name has been seen here yet"
+    if backlog.inbound is None:
+        return 'a scheduled run takes it, but a chat holds it unless inbound is "accept"'
+    return "it is delivered at the next turn" if backlog.running else "the next run takes it"
+
+
 def _problems(backlog: _Backlog) -> list[str]:
     full = f"{backlog.name} is full and refuses mail: receive or dismiss some."
     return [
         *([full] if backlog.full else []),
-        *(
-            f"{id} is set aside, as its handovers kept failing: `mailwright msg retry {id}`."
-            for id in backlog.set_aside
-        ),
+        *([f"Mail for {backlog.name} waits: {_why_waiting(backlog)}."] if backlog.pending else []),
+        *map(listing.set_aside_notice, backlog.set_aside),
         *map(str, backlog.unreadable),
     ]
