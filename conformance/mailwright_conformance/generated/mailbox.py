@@ -55,9 +55,9 @@ class _Mailbox(Machine):
     def list_mail(self, agent: str, to: str) -> None:
         self.player.call(agent, p.ListMail(to))
 
-    @move("delivery.waits", agent=agents, happens=seldom)
-    def restart(self, agent: str, happens: bool) -> None:
-        if happens:
+    @move("delivery.waits", agent=agents)
+    def restart(self, agent: str) -> None:
+        if self.player.may_kill():
             self.player.kill(agent)
 
 
@@ -126,12 +126,12 @@ class Traffic(_Mailbox):
                 self.player.receive(agent, p.Claim(to))
             self.player.call(agent, p.ListMail(to))
 
-    @move("crash.handover", "release", agent=agents, dying=seldom, retry=flags)
+    @move("crash.handover", "release", agent=agents, dying=flags, retry=flags)
     def fail_every_handover(self, agent: str, dying: bool, retry: bool) -> None:
         sent = self.send_new(agent, "flaky")
         for attempt in range(FAILED_HANDOVERS):
             messages = self.take_without_confirming(agent, "flaky")
-            if dying and attempt == 1:
+            if dying and attempt == 1 and self.player.may_kill():
                 self.player.kill(agent)
                 self.player.outlast_leases()
                 continue

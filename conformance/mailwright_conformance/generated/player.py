@@ -4,6 +4,8 @@ import time
 from collections.abc import Set
 from typing import Any
 
+from msgspec.structs import replace
+
 from mailwright_conformance.limits import limit_in_force
 from mailwright_sim import Call, World
 from mailwright_sim import protocol as p
@@ -20,7 +22,7 @@ _RETRY_SECONDS = 0.02
 class Player:
     """It learns from every call, so it can drain a run whether that was generated or replayed."""
 
-    def __init__(self, world: World, judged: Set[str]) -> None:
+    def __init__(self, world: World, judged: Set[str], most_deaths: int = 0) -> None:
         self.world, self.judged, self.profile = world, judged, world.history.profile
         self.sent: list[tuple[p.Send, str]] = []
         self.claims: list[tuple[str, str, str]] = []
@@ -29,7 +31,7 @@ class Player:
         self.entries: dict[str, p.Register] = {}
         self.hosts: dict[str, str] = {}
         self.in_turn: set[str] = set()
-        self.deaths = 0
+        self.deaths, self._most_deaths = 0, most_deaths
         self._used: set[str] = set()
 
     def limit(self, name: p.LimitName) -> int | None:
@@ -67,6 +69,9 @@ class Player:
         agent = self.hosts.get(getattr(request, "session", ""))
         return self.offer(agent, request) if agent else None
 
+    def may_kill(self) -> bool:
+        return self.deaths < self._most_deaths
+
     def kill(self, agent: str) -> None:
         if agent not in self._used:
             return
@@ -95,6 +100,8 @@ class Player:
                 (self.switched_off.discard if on else self.switched_off.add)(call.agent)
             case p.Register(key) as entry, _:
                 self.entries[key], self.hosts[key] = entry, call.agent
+            case p.Rename(key, name), _ if key in self.entries:
+                self.entries[key] = replace(self.entries[key], name=name)
             case p.Delete(key), _:
                 self.entries.pop(key, None)
                 self.hosts.pop(key, None)

@@ -10,7 +10,7 @@ from dataclasses import dataclass, field, replace
 from mailwright_conformance.generated.machine import Machine, Stop, generate
 from mailwright_conformance.generated.player import DEATH_SEEN_SECONDS, Player
 from mailwright_conformance.generated.reached import limits_reached
-from mailwright_conformance.generated.shrink import Played, Script, Shrinker, replay
+from mailwright_conformance.generated.shrink import Plan, Played, Shrinker, replay
 from mailwright_conformance.generated.workloads import Workload
 from mailwright_conformance.judge import judge_by
 from mailwright_conformance.rules import claimed_by
@@ -23,6 +23,8 @@ _SMALL_LIMITS: dict[LimitName, range] = {
     "max_body_bytes": range(16, 33),
     "keep": range(1, 5),
 }
+_DEATHS = (0, 2, 0, 0, 1, 0)
+"""The most kills in each run, in turn. A new process can cost as much as a thousand requests."""
 
 
 @dataclass
@@ -50,7 +52,6 @@ class _Runner:
         self._judge = judge_by(judged)
         self._random = random.Random(f"{workload.name} {seed}")
         self._result = WorkloadResult()
-        self._limits: dict[LimitName, int] = {}
         self._open_world = contextlib.ExitStack()
         self._player: Player | None = None
 
@@ -65,18 +66,20 @@ class _Runner:
             self._conclude()
             if self._result.verdict.outcome == "violated":
                 raise Stop
-            self._limits = {
-                name: self._random.choice(values)
-                for name, values in _SMALL_LIMITS.items()
-                if self._pool.profile.limits.get(name) == "settable"
-            }
-            self._player = Player(self._open_world.enter_context(self._world()), self._judged)
+            deaths = _DEATHS[self._result.runs % len(_DEATHS)]
+            world = World(self._pool, limits=self._small_limits(), seed=self._seed)
+            self._player = Player(self._open_world.enter_context(world), self._judged, deaths)
             return self._workload.machine(self._player)
         except BackendError as error:
             raise Stop(error) from None
 
-    def _world(self) -> World:
-        return World(self._pool, limits=self._limits, seed=self._seed)
+    def _small_limits(self) -> dict[LimitName, int]:
+        return {
+            name: self._random.choice(values)
+            for name, values in _SMALL_LIMITS.items()
+            if self._workload.side == "mailbox"
+            and self._pool.profile.limits.get(name) == "settable"
+        }
 
     def _conclude(self) -> None:
         """Drain and judge the run that the last machine drove."""
@@ -92,31 +95,31 @@ class _Runner:
         result.reached += limits_reached(history)
         played = Played(history, self._judge(history))
         if played.verdict.outcome == "violated":
-            played = self._shrunk(played, body)
+            played = self._shrunk(Plan(body, history.limits), played)
         if played.verdict.outcome != "held":
             result.verdict, result.history = played.verdict, played.history
 
-    def _shrunk(self, failed: Played, body: Script) -> Played:
+    def _shrunk(self, plan: Plan, failed: Played) -> Played:
         if _may_be_hasty(failed):
-            failed = self._play(body, drains=True, patient=True)
+            failed = self._play(plan, patient=True)
             if failed.verdict.outcome != "violated":
                 return failed
-        shrinker = Shrinker(self._play, failed, body)
+        shrinker = Shrinker(self._play, plan, failed)
         shrinker.run()
         best = shrinker.best
         if _may_be_hasty(best):
-            best = self._play(*shrinker.plan, patient=True)
+            best = self._play(shrinker.plan, patient=True)
         best = best if best.verdict.outcome == "violated" else failed
         story = [e for e in best.history.events if e.began <= max(best.verdict.culprits)]
         return Played(replace(best.history, events=story), best.verdict)
 
-    def _play(self, script: Script, drains: bool, patient: bool = False) -> Played:
-        with self._world() as world:
+    def _play(self, plan: Plan, patient: bool = False) -> Played:
+        with World(self._pool, limits=plan.limits, seed=self._seed) as world:
             player = Player(world, self._judged)
-            replay(player, script)
+            replay(player, plan.steps)
             if patient:
                 time.sleep(DEATH_SEEN_SECONDS)
-            if drains:
+            if plan.drains:
                 player.drain()
         return Played(world.history, self._judge(world.history))
 

@@ -10,7 +10,6 @@ from mailwright_conformance.generated.machine import (
     agents,
     flags,
     move,
-    seldom,
 )
 from mailwright_conformance.generated.player import AGENTS, Player
 from mailwright_conformance.limits import (
@@ -77,11 +76,11 @@ class SessionMachine(Machine):
     def jump(self, ms: int) -> None:
         self.player.wait(ms)
 
-    @move("land.held", agent=agents, happens=seldom, taken_over=flags)
-    def restart(self, agent: str, happens: bool, taken_over: bool) -> None:
-        if happens:
+    @move("land.held", agent=agents, taken_over=flags)
+    def restart(self, agent: str, taken_over: bool) -> None:
+        if dies := self.player.may_kill():
             self.player.kill(agent)
-        if taken_over or not happens:
+        if taken_over or not dies:
             for key in self.player.entries:
                 self.player.take_over(key, agent)
 
@@ -132,9 +131,9 @@ class Landing(SessionMachine):
             self.tell(source, target)
             self.player.host(p.Connect(target))
 
-    @move("acknowledge", "crash.handover", pair=pairs, happens=seldom)
-    def die_before_acknowledging(self, pair: Pair, happens: bool) -> None:
-        if happens and (agent := self.player.hosts.get(pair[1])):
+    @move("acknowledge", "crash.handover", pair=pairs)
+    def die_before_acknowledging(self, pair: Pair) -> None:
+        if self.player.may_kill() and (agent := self.player.hosts.get(pair[1])):
             self.tell(*pair)
             self.player.settle(pair[1])
             self.player.host(p.Wake(pair[1]))

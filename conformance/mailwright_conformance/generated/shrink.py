@@ -11,6 +11,7 @@ from typing import Any
 import msgspec
 
 from mailwright_conformance.generated.player import Player
+from mailwright_conformance.limits import SECOND_MS
 from mailwright_sim import BackendError, Call, History, Verdict
 from mailwright_sim import protocol as p
 from mailwright_sim.history import Death, Drained
@@ -20,6 +21,15 @@ Script = Sequence[Call[Any] | Death]
 _MOST_RUNS = 250
 _MOST_REQUESTS = 12_000
 _MOST_DEATHS = 60
+
+
+@dataclass(frozen=True)
+class Plan:
+    """All that it takes to play a run again."""
+
+    steps: Script
+    limits: dict[p.LimitName, int]
+    drains: bool = True
 
 
 @dataclass(frozen=True)
@@ -72,76 +82,84 @@ def _renamed(request: p.Request[Any], names: dict[str, str]) -> p.Request[Any]:
 
 
 class Shrinker:
-    """Delta debugging, bounded by counts alone. `play` runs a script, with a drain if told to."""
+    """Delta debugging, bounded by counts alone."""
 
-    def __init__(
-        self, play: Callable[[Script, bool], Played], failed: Played, body: Script
-    ) -> None:
-        self.best = failed
-        self._play, self._script, self._drains = play, body, True
+    def __init__(self, play: Callable[[Plan], Played], plan: Plan, failed: Played) -> None:
+        self.plan, self.best = plan, failed
+        self._play = play
         self._runs_left, self._requests_left = _MOST_RUNS, _MOST_REQUESTS
         self._deaths_left = _MOST_DEATHS
 
-    @property
-    def plan(self) -> tuple[Script, bool]:
-        return self._script, self._drains
-
     def run(self) -> None:
-        self._try(self.best.script(), drains=False)
+        self._try(steps=self.best.script(), drains=False)
         before = None
         while before is not self.best:
             before = self.best
+            self._drop_limits()
             self._drop_kinds()
             self._drop_spans()
             self._drop_jumps()
 
+    def _drop_limits(self) -> None:
+        for name in self.plan.limits:
+            self._try(limits={k: value for k, value in self.plan.limits.items() if k != name})
+
     def _drop_kinds(self) -> None:
         """Try without all deaths, or all calls of one operation, or all that name one party."""
-        for trait in dict.fromkeys(trait for step in self._script for trait in _traits(step)):
-            rest = [step for step in self._script if trait not in _traits(step)]
-            if len(rest) < len(self._script):
-                self._try(rest, self._drains)
+        for trait in dict.fromkeys(trait for step in self.plan.steps for trait in _traits(step)):
+            rest = [step for step in self.plan.steps if trait not in _traits(step)]
+            if len(rest) < len(self.plan.steps):
+                self._try(steps=rest)
 
     def _drop_spans(self) -> None:
-        size = len(self._script)
+        size = len(self.plan.steps)
         while size > 1:
             size = (size + 1) // 2
-            end = len(self._script)
+            end = len(self.plan.steps)
             while end > 0:
                 start = max(0, end - size)
-                self._try([*self._script[:start], *self._script[end:]], self._drains)
-                end = min(start, len(self._script))
+                self._try(steps=[*self.plan.steps[:start], *self.plan.steps[end:]])
+                end = min(start, len(self.plan.steps))
 
     def _drop_jumps(self) -> None:
-        for index in range(1, len(self._script)):
-            earlier, later = self._script[:index], self._script[index:]
-            jump_ms = later[0].now_ms - earlier[-1].now_ms - 1 if later else 0
-            if not 0 <= jump_ms + 1 < 1000:
-                shifted = [replace(step, now_ms=step.now_ms - jump_ms) for step in later]
-                self._try([*earlier, *shifted], self._drains)
+        for index in range(1, len(self.plan.steps)):
+            earlier, later = self.plan.steps[:index], self.plan.steps[index:]
+            gap_ms = later[0].now_ms - earlier[-1].now_ms if later else 0
+            if not 0 <= gap_ms < SECOND_MS:
+                shifted = [replace(step, now_ms=step.now_ms - gap_ms + 1) for step in later]
+                self._try(steps=[*earlier, *shifted])
 
-    def _try(self, script: Script, drains: bool) -> None:
-        self._runs_left -= 1
-        self._requests_left -= len(script)
-        deaths = sum(isinstance(step, Death) for step in script)
-        self._deaths_left -= deaths
-        if min(self._runs_left, self._requests_left) < 0 or (deaths and self._deaths_left < 0):
+    def _try(self, **changes: Any) -> None:
+        plan = replace(self.plan, **changes)
+        if not self._can_afford(plan):
             return
         try:
-            played = self._play(script, drains)
+            played = self._play(plan)
         except BackendError:
             return
-        # Another rule may be the truer name once a kill or a clock step has gone. An error is
-        # more likely the mark of a script that has lost its sense, and a drain gives hindsight.
-        errors = any(isinstance(e, Call) and e.error for e in played.history.events)
+        if played.verdict.outcome != "violated" or self._is_another_matter(plan, played):
+            return
+        self.plan, self.best = plan, played
+        if not plan.drains:
+            self.plan = replace(plan, steps=played.script())
+        elif played.before_drain():
+            self._try(steps=played.script(), drains=False)
+
+    def _can_afford(self, plan: Plan) -> bool:
+        deaths = sum(isinstance(step, Death) for step in plan.steps)
+        self._runs_left -= 1
+        self._requests_left -= len(plan.steps)
+        self._deaths_left -= deaths
+        return min(self._runs_left, self._requests_left, self._deaths_left if deaths else 0) >= 0
+
+    def _is_another_matter(self, plan: Plan, played: Played) -> bool:
+        """Another rule may be the truer name once a kill or a clock step has gone.
+
+        But an error marks a script that has lost its sense, and a drain gives the judge hindsight.
+        """
+        errors = any(isinstance(event, Call) and event.error for event in played.history.events)
         renamed = played.verdict.rule != self.best.verdict.rule
-        fits = not (renamed and (errors or drains != self._drains))
-        if played.verdict.outcome == "violated" and fits:
-            self.best, self._script, self._drains = played, script, drains
-            if drains and played.before_drain():
-                self._try(played.script(), drains=False)
-            elif not drains:
-                self._script = played.script()
+        return renamed and (errors or plan.drains != self.plan.drains)
 
 
 def _traits(step: Call[Any] | Death) -> list[str]:

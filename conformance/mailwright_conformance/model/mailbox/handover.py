@@ -33,7 +33,7 @@ def end_claim(state: Mailboxes, at: Moment, request: p.Confirm | p.Release, resu
             return state.failed(fate)
         return {DELIVERED, *state.failed(fate)} if at.unknown and at.faulted else {DELIVERED}
 
-    if at.refusal != "off" or not state.is_off(at):
+    if not _stopped_by_switch(state, at):
         _transition(state, at, request, outcomes, "claim-lost", "crash.handover")
 
 
@@ -55,7 +55,7 @@ def retry(state: Mailboxes, at: Moment, request: p.Retry, result: object) -> Non
 
 
 def _stopped_by_switch(state: Mailboxes, at: Moment) -> bool:
-    return state.is_off(at) and not state.admits(at, ["off"], ["not-pending", "bad-name"])
+    return at.refusal == "off" and state.is_off(at)
 
 
 def _transition(

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from itertools import chain, combinations, product
 
+from mailwright_conformance.limits import MESSAGE_BYTES
 from mailwright_conformance.model.base import Rules
 from mailwright_conformance.model.moments import Moment
 from mailwright_conformance.model.sessions.lifetime import (
@@ -56,8 +57,11 @@ def _receive_unseen(state: Sessions, at: Moment, key: str, due: Sequence[str]) -
 
 def _hand(state: Sessions, at: Moment, id: str, letter: Letter) -> None:
     state.move(id, at, "handed" if state.terms.acknowledges else "delivered", holder=at.agent)
-    taint = state.sessions[letter.target].taint.merged(letter.taint)
-    state.change(letter.target, taint=taint, stirred=at)
+    target = state.sessions[letter.target]
+    # It surely counts as traffic now, though perhaps only as of its acceptance.
+    newer = target.active is None or target.active.began < letter.sent.began
+    active = letter.sent if newer else target.active
+    state.change(letter.target, taint=target.taint.merged(letter.taint), active=active, stirred=at)
 
 
 def _check_offered(state: Sessions, at: Moment, letter: Letter, envelope: p.Envelope) -> None:
@@ -83,6 +87,11 @@ def _check_envelope(state: Sessions, at: Moment, letter: Letter, envelope: p.Env
     if letter.kind != "reply" and envelope.body != letter.text and not is_unstorable(letter.text):
         rule = at.mishap or ("land.envelope" if is_plain(letter.text) else "text.exact")
         state.breach(rule, f"the body {brief(letter.text)}", brief(envelope.body), sent)
+    short = is_plain(letter.text) and len(letter.text) <= MESSAGE_BYTES // 2
+    if letter.kind == "reply" and short and letter.text not in envelope.body:
+        state.breach(
+            "start.session", f"the answer {brief(letter.text)}", brief(envelope.body), sent
+        )
     if (envelope.sender, envelope.origin) != (letter.sender, "peer"):
         actual = f"sender={brief(envelope.sender)} origin={brief(envelope.origin)}"
         state.breach("land.envelope", f"sender={brief(letter.sender)} origin='peer'", actual, sent)

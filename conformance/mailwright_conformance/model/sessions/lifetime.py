@@ -77,13 +77,21 @@ def bury(state: Sessions, at: Moment, key: str) -> None:
     if session.phase != "idle" and session.registered:
         session = state.change(key, answers=(*session.answers, ""))
     state.change(key, host=None, dying=False, phase="idle", mentioned=frozenset())
+    stall(state, key)
     for id, letter in state.letters.items():
         if letter.target == key and letter.stage in ("started", "mid-turn"):
-            state.move(id, at, "held", expires=letter.expires and None)
+            state.move(id, at, "held")
         elif letter.target == key and letter.stage == "handed":
             _orphan(state, at, id, letter)
         elif letter.sender == key and letter.told:
             state.move(id, letter.changed, letter.stage, told=None)
+
+
+def stall(state: Sessions, key: str) -> None:
+    """No step is coming, so the mail that waits for one may count as held, and expire."""
+    for id, letter in state.mail_for(key, ["mid-turn"]):
+        if letter.kind == "message":
+            state.move(id, letter.changed, "mid-turn", expires=None)
 
 
 def _orphan(state: Sessions, at: Moment, id: str, letter: Letter) -> None:

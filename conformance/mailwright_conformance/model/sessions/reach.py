@@ -27,7 +27,8 @@ def register(state: Sessions, at: Moment, request: p.Register, result: object) -
     earlier = state.sessions[key]
     if earlier.host is None or earlier.dying or not state.either():
         bury(state, at, key)
-    state.change(key, entry=request, host=at.agent, registered=True)
+    kept = earlier.registered and request != earlier.entry and state.either()
+    state.change(key, entry=earlier.entry if kept else request, host=at.agent, registered=True)
     if earlier.connected:
         state.change(key, stirred=at)
 
@@ -54,7 +55,8 @@ def connect(state: Sessions, at: Moment, request: p.Connect, result: object) -> 
     if session is None or (at.refusal and session.entry.kind == "internal") or not state.admits(at):
         return
     if request.on:
-        state.change(key, connected=True, active=at, stirred=at)
+        active = session.active if session.connected else at
+        state.change(key, connected=True, active=active, stirred=at)
         return
     cut_off_mail(state, at, key)
     state.change(key, connected=False)
@@ -97,7 +99,7 @@ def list_sessions(
 
 def _check_peer(state: Sessions, session: Session, peer: p.Peer, near: bool) -> None:
     states = shown_states(session)
-    if not near:
+    if session.registered and not near:
         state.breach("reach.list", f"{brief(peer.key)}, of another workspace, is not listed")
     if peer.state not in states:
         state.breach("reach.list", f"{brief(peer.key)} is {states[0]}", brief(peer))

@@ -189,8 +189,9 @@ def _land(state: Sessions, at: Moment, id: str, letter: Letter, landing: p.Landi
         state.breach(rule, expected, f"landing={landing!r}", *rivals)
     if landing == "held" and letter.expires is None and "expiry.held" in state.claimed:
         letter = replace(letter, expires=letter.kind == "message" or None)
-    elif landing == "started":
+    elif landing != "held":
         letter = replace(letter, expires=False)
+    if landing == "started":
         state.change(letter.target, phase="starting")
         for other_id, other in state.mail_for(letter.target, ["held"]):
             state.move(other_id, other.changed, "held", expires=other.expires and None)
@@ -212,4 +213,4 @@ def _landings(state: Sessions, key: str, target: Session) -> list[p.Landing]:
 def _post(state: Sessions, at: Moment, id: str, letter: Letter, landing: p.Landing) -> None:
     state.letters[id] = replace(letter, landing=landing, stage=landing)
     state.change(letter.sender, active=at, stirred=at)
-    state.change(letter.target, active=at, stirred=at)
+    state.change(letter.target, stirred=at)

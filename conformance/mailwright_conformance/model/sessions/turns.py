@@ -9,6 +9,7 @@ from mailwright_conformance.model.sessions.lifetime import (
     may_be_offered_again,
     may_expire,
     rule_of,
+    stall,
 )
 from mailwright_conformance.model.sessions.state import WAITING, Session, Sessions
 from mailwright_sim import protocol as p
@@ -120,6 +121,7 @@ def ask(state: Sessions, at: Moment, request: p.Ask, result: object) -> None:
     session = _hosted(state, at, request.session, result)
     if session and (session.phase == "running" or state.either()):
         state.change(request.session, phase="asking")
+        stall(state, request.session)
 
 
 def human_input(state: Sessions, at: Moment, request: p.HumanInput, result: object) -> None:
