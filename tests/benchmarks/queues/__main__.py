@@ -1,0 +1,143 @@
+"""mailwright's three stores beside other queues, as Markdown tables.
+
+tox -e queues -- [TABLE ...] [--store NAME] [--plot FILE]
+"""
+
+import argparse
+import contextlib
+import itertools
+import shutil
+import statistics
+import sys
+import tempfile
+from functools import partial
+from pathlib import Path
+
+import latency
+import throughput
+from contenders import CONTENDERS, Place
+
+STORES = [contender.store for contender in CONTENDERS if contender.store]
+
+
+class Benchmark:
+    def __init__(self, contenders, folder, server_url):
+        self.contenders = contenders
+        self.stores = [contender.store for contender in contenders if contender.store]
+        self.panels = {}
+        self._folders = (folder / f"queue{number}" for number in itertools.count())
+        self._server_url = server_url
+
+    def new_place(self):
+        folder = next(self._folders)
+        folder.mkdir()
+        return Place(folder, self._server_url)
+
+    def round_trips(self):
+        rates = throughput.round_trips(self.contenders, self.new_place)
+        self.panels["Round trips a second, one process"] = rates
+        yield "queue", "syncs to disk", "round trips a second", "ratio"
+        for each in self.contenders:
+            rate = rates[each.name]
+            yield each.name, each.syncs, f"{rate:,.0f}", _ratio(rate, rates, each.rival)
+
+    def crowd(self):
+        openers, rivals = {}, {}
+        for each in self.contenders:
+            openers[each.name], rivals[each.name] = each.open, each.rival
+            if each.store:
+                name = f"{each.name}, `limit=1`"
+                openers[name], rivals[name] = partial(each.open, limit=1), each.rival
+        results = throughput.crowds(openers, self.new_place)
+        rates = {name: rate for name, (rate, _) in results.items()}
+        self.panels["Messages a second, 4 senders and 4 claimers"] = rates
+        yield "queue", "messages a second", "extra deliveries", "ratio"
+        for name, (rate, extra) in results.items():
+            yield name, f"{rate:,.0f}", f"{extra:.0%}", _ratio(rate, rates, rivals[name])
+
+    def poll(self):
+        rates = throughput.empty_polls(self.contenders, self.new_place)
+        yield "queue", "empty poll, µs", "times a bare listing"
+        for name, rate in rates.items():
+            yield name, f"{1e6 / rate:,.1f}", f"{rates['bare listing'] / rate:.2f}"
+
+    def wake(self):
+        yield "store", "median wake-up, ms", "95th percentile, ms", "share of a core while idle"
+        for store in self.stores:
+            seconds, idle_share = latency.wake_up(store, self.new_place())
+            figures = statistics.median(seconds), statistics.quantiles(seconds, n=20)[-1]
+            yield store, *(f"{1000 * each:.2f}" for each in figures), f"{idle_share:.2%}"
+
+    def start_up(self):
+        yield "store", "`msg send`, ms", "dependencies", "Python with only those, ms", "ratio"
+        for store in self.stores:
+            send, bare = latency.start_up(store, self.new_place())
+            imported = latency.DEPENDENCIES[store]
+            yield store, f"{1000 * send:.0f}", imported, f"{1000 * bare:.0f}", f"{send / bare:.2f}"
+
+    def scale(self):
+        yield "store", *(f"send among {n:,} mailboxes, µs" for n in latency.MAILBOX_COUNTS), "ratio"
+        for store in self.stores:
+            few, many = latency.many_mailboxes(store, self.new_place)
+            yield store, f"{1e6 * few:,.0f}", f"{1e6 * many:,.0f}", f"{many / few:.2f}"
+
+
+TABLES = {
+    "round-trips": Benchmark.round_trips,
+    "crowd": Benchmark.crowd,
+    "poll": Benchmark.poll,
+    "wake": Benchmark.wake,
+    "start-up": Benchmark.start_up,
+    "scale": Benchmark.scale,
+}
+
+
+def _ratio(rate, rates, rival):
+    return f"**{rate / rates[rival]:.2f}** times {rival}" if rival else ""
+
+
+def _print_table(rows):
+    heading, *rows = rows
+    for row in (heading, ["---"] * len(heading), *rows):
+        print(f"| {' | '.join(row)} |")
+    print(flush=True)
+
+
+def _server():
+    sys.path.append(str(Path(__file__).parents[2]))
+    from postgres_server import PostgresServer, search_path
+
+    if not (initdb := shutil.which("initdb", path=search_path())):
+        sys.exit("PostgreSQL is not installed: install it, or use --store files --store sqlite")
+    return PostgresServer(initdb, fsync=True)
+
+
+def main():
+    parser = argparse.ArgumentParser(prog="queues", description=__doc__.splitlines()[0])
+    parser.add_argument("tables", nargs="*", metavar="TABLE", help=", ".join(TABLES))
+    parser.add_argument("--store", action="append", choices=STORES, help="only it and its rival")
+    parser.add_argument("--plot", type=Path, help="draw round-trips and crowd in this SVG or PNG")
+    options = parser.parse_args()
+    if unknown := set(options.tables).difference(TABLES):
+        parser.error(f"no table is called {unknown.pop()}: use {', '.join(TABLES)}")
+    if options.plot and options.tables and not {"round-trips", "crowd"} & set(options.tables):
+        parser.error("--plot needs round-trips or crowd")
+    contenders = CONTENDERS
+    if options.store:
+        ours = [each for each in CONTENDERS if each.store in options.store]
+        contenders = ours + [each for each in CONTENDERS if each.name in [o.rival for o in ours]]
+    with contextlib.ExitStack() as stack:
+        folder = Path(stack.enter_context(tempfile.TemporaryDirectory()))
+        has_server = any(each.store == "postgres" for each in contenders)
+        url = stack.enter_context(_server()).url if has_server else None
+        benchmark = Benchmark(contenders, folder, url)
+        for name in options.tables or TABLES:
+            _print_table(TABLES[name](benchmark))
+    if options.plot:
+        import plot
+
+        plot.draw(options.plot, contenders, benchmark.panels)
+
+
+if __name__ == "__main__":
+    main()
