@@ -14,7 +14,7 @@ from mailwright_conformance.rules import PROFILES, RULES, claimed_by, matching
 from mailwright_conformance.settings import Choice, Settings, SettingsError
 from mailwright_conformance.traffic import traffic_log
 from mailwright_sim import Pool
-from mailwright_sim.protocol import Profile
+from mailwright_sim.protocol import REQUESTS, Profile
 
 
 class Plan(Struct, frozen=True):
@@ -51,7 +51,9 @@ def make_plan(choice: Choice, *, for_baseline: bool = False) -> Plan:
     """Starts the backend. Raises SettingsError or BackendError."""
     settings = choice.settings
     rules, named = _selection(settings)
-    required = _rules(settings.require) if settings.require else []
+    abilities = [name for name in settings.require if name in {*REQUESTS, "clock"}]
+    patterns = [name for name in settings.require if name not in abilities]
+    required = _rules(patterns) if patterns else []
     known = baseline.EMPTY
     if settings.baseline and (Path(settings.baseline).exists() or not for_baseline):
         known = baseline.load(Path(settings.baseline))
@@ -59,10 +61,9 @@ def make_plan(choice: Choice, *, for_baseline: bool = False) -> Plan:
         preflight.inspect(pool)
         profile = pool.profile
     claimed = claimed_by(profile)
-    if dropped := [rule for rule in required if rule not in claimed]:
-        raise SettingsError(
-            f"the backend does not claim these required rules: {', '.join(dropped)}"
-        )
+    offered = {*claimed, "hello", *profile.operations, *["clock"] * profile.clock}
+    if dropped := [name for name in [*required, *abilities] if name not in offered]:
+        raise SettingsError(f"the backend lacks what is required: {', '.join(dropped)}")
     checks = [check.name for check in named if applies(check, profile, rules)]
     if not checks:
         raise SettingsError("no check to run: the backend claims none of the selected rules")

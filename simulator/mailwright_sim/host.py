@@ -62,7 +62,7 @@ class Host:
             if refusal := getattr(error, "refusal", None):
                 outcome = {"refused": refusal, "detail": str(error)}
             else:
-                traceback.print_exc()
+                _log(error)
                 outcome = {"error": f"{type(error).__name__}: {error}"}
         return {"seq": request["seq"], **outcome}
 
@@ -87,6 +87,14 @@ class Host:
         }
         defaults = {"name": type(self._backend).__name__, "clock": True}
         return {**defaults, **declared, "protocol": VERSION, "operations": list(self._methods)}
+
+
+def _log(error: Exception) -> None:
+    """Print the traceback from where it enters the backend."""
+    frames = error.__traceback__
+    while frames and frames.tb_frame.f_code.co_filename == __file__:
+        frames = frames.tb_next
+    traceback.print_exception(error.with_traceback(frames))
 
 
 def _bind(op: str, method: Callable[..., object]) -> Callable[[dict[str, Any]], object]:

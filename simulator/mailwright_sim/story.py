@@ -72,7 +72,8 @@ def _fields(struct: msgspec.Struct) -> str:
     return " ".join(
         f"{field.name}={brief(value)}"
         for field in msgspec.structs.fields(struct)
-        if (value := getattr(struct, field.name)) not in (field.default, [])
+        if (value := getattr(struct, field.name)) != field.default
+        and (value != [] or field.required)
         and field.name not in hidden
     )
 

@@ -38,9 +38,10 @@ def test_claims_select_the_rules(check, verdicts):
 
 
 def test_dropping_a_required_claim_is_not_green(check):
-    done = check(*BROKEN, "--require", "cap.pending", claims="delivery.waits")
+    required = [f"--require={name}" for name in ["cap.pending", "claim", "clock", "dismiss"]]
+    done = check(*BROKEN, *required, claims="delivery.waits")
     assert done.returncode == 2
-    assert "does not claim these required rules: cap.pending" in done.stderr
+    assert "lacks what is required: cap.pending, dismiss\n" in done.stderr
 
 
 def test_dropping_an_operation_that_a_required_rule_needs_is_not_green(check):

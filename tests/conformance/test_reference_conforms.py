@@ -1,5 +1,4 @@
 import json
-import os
 
 import psutil
 
@@ -17,7 +16,7 @@ def test_default_check_passes_every_rule_and_leaves_nothing_behind(mailwright, t
     rules = json.loads((tmp_path / "r.json").read_text())["rules"]
     assert {rule["id"]: rule["verdict"] for rule in rules} == dict.fromkeys(RULES, "pass")
     assert all(rule["checks"] for rule in rules)
-    assert [os.listdir(folder) for folder in folders.values()] == [[], [], []]
+    assert [path for folder in folders.values() for path in folder.iterdir()] == []
     survivors = [
         process
         for process in psutil.process_iter(["environ"])

@@ -27,7 +27,8 @@ class Stubborn:
     def send(self, body):
         if body == os.environ["STUCK_AT"]:
             daemon = "import os, signal; os.fork() or (print(flush=True), signal.pause())"
-            subprocess.run([sys.executable, "-c", daemon], stdout=self.alive, start_new_session=True)
+            command = [sys.executable, "-c", daemon]
+            subprocess.run(command, stdout=self.alive, start_new_session=True)
             signal.pause()
         return {"id": "m1"}
 """

@@ -39,7 +39,9 @@ _PROGRESS_LINES = 4
 @click.option("--profile", metavar="NAME", multiple=True, help="mailbox, sessions or hardened.")
 @click.option("--rule", metavar="GLOB", multiple=True, help="Only these rules, such as 'cap.*'.")
 @click.option("--check", metavar="GLOB", multiple=True, help="Only these single checks.")
-@click.option("--require", metavar="GLOB", multiple=True, help="A profile or rules to insist on.")
+@click.option(
+    "--require", metavar="NAME", multiple=True, help="A profile, rules or operation to insist on."
+)
 @click.option("--require-stepping", is_flag=True, help="Exit 2 where processes cannot be stepped.")
 @click.option("--seed", type=click.IntRange(min=0), help="The same seed gives the same verdicts.")
 @click.option("--effort", type=_POSITIVE, help="Search this many times as long.")
