@@ -148,6 +148,16 @@ def set_aside_mail_can_be_retried(m: Mailbox) -> None:
 
 
 @check("crash.handover", optional=True)
+def retry_ends_no_claim(m: Mailbox) -> None:
+    m.need("confirm")
+    sent = m.send()
+    m.claim_one()
+    m.refused(PERSON, Retry("chat", sent), "not-pending")
+    m.expect_mail([], agent="rival")
+    m.confirm(sent)
+
+
+@check("crash.handover", optional=True)
 def set_aside_mail_can_be_dismissed(m: Mailbox) -> None:
     m.need_room("keep", 1)
     sent = _set_aside(m)

@@ -136,7 +136,8 @@ def only_untrusted_bodies_are_wrapped(m: Mailbox, own: Taint) -> None:
         m.require("plainwords" in text, "a text that shows the body", text)
         frames[taint] = frame_of(text, message.id, "plainwords")
     for wrapped, plain in [(UNTRUSTED, CLEAN), (BOTH, PRIVATE)]:
-        m.require(frames[wrapped] != frames[plain], "a wrapper in the text", frames[wrapped])
+        adds_text = len(frames[wrapped]) > len(frames[plain])
+        m.require(adds_text, "a wrapper in the text", frames[wrapped])
 
 
 def _expect_interlock(m: Mailbox, run: str, *, closed: bool) -> None:
