@@ -27,10 +27,10 @@ def judge_by(selected: Set[str], budget_states: int = BUDGET_STATES) -> Judge:
 
 def _judge_selected(selected: frozenset[str], budget_states: int, history: History) -> Verdict:
     claims = Claims(_rules_named(tuple(history.profile.claims)))
-    verdict = _judge(claims, budget_states, history)
+    verdict = judge(history, claims, budget_states)
     while verdict.outcome == "violated" and verdict.rule not in selected:
-        claims = Claims(claims.standing - {verdict.rule}, claims.excused | {verdict.rule})
-        verdict = _judge(claims, budget_states, history)
+        claims = claims.excusing(verdict.rule)
+        verdict = judge(history, claims, budget_states)
     return verdict
 
 
@@ -39,7 +39,8 @@ def _rules_named(claims: tuple[str, ...]) -> frozenset[str]:
     return frozenset(rules.matching(claims))
 
 
-def _judge(claims: Claims, budget_states: int, history: History) -> Verdict:
+def judge(history: History, claims: Claims, budget_states: int = BUDGET_STATES) -> Verdict:
+    """The verdict on the first breach of any of these claims."""
     moments = moments_of(history)
     requests = {type(event.request) for event in history.events if isinstance(event, Call)}
     verdict = _HELD

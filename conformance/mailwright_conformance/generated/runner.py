@@ -12,7 +12,8 @@ from mailwright_conformance.generated.player import DEATH_SEEN_SECONDS, Player
 from mailwright_conformance.generated.reached import limits_reached
 from mailwright_conformance.generated.shrink import Plan, Played, Shrinker, replay
 from mailwright_conformance.generated.workloads import Workload
-from mailwright_conformance.judge import judge_by
+from mailwright_conformance.judge import judge
+from mailwright_conformance.model.base import Claims
 from mailwright_conformance.rules import claimed_by
 from mailwright_sim import BackendError, Call, History, Pool, Verdict, World
 from mailwright_sim.history import Death
@@ -49,7 +50,7 @@ def run_workload(
 class _Runner:
     def __init__(self, workload: Workload, pool: Pool, seed: int, judged: Set[str]) -> None:
         self._workload, self._pool, self._seed, self._judged = workload, pool, seed, judged
-        self._judge = judge_by(judged)
+        self._claims = Claims(frozenset(claimed_by(pool.profile)))
         self._random = random.Random(f"{workload.name} {seed}")
         self._result = WorkloadResult()
         self._open_world = contextlib.ExitStack()
@@ -93,11 +94,19 @@ class _Runner:
         result.runs += 1
         result.requests += len(history.events)
         result.reached += limits_reached(history)
-        played = Played(history, self._judge(history))
-        if played.verdict.outcome == "violated":
-            played = self._shrunk(Plan(body, history.limits), played)
+        played = self._judged_run(Plan(body, history.limits), history)
         if played.verdict.outcome != "held":
             result.verdict, result.history = played.verdict, played.history
+
+    def _judged_run(self, plan: Plan, history: History) -> Played:
+        """Shrinking can show that a rule outside `judged` is the cause. That one is excused."""
+        while True:
+            played = Played(history, judge(history, self._claims))
+            if played.verdict.outcome == "violated" and played.verdict.rule in self._judged:
+                played = self._shrunk(plan, played)
+            if played.verdict.outcome != "violated" or played.verdict.rule in self._judged:
+                return played
+            self._claims = self._claims.excusing(played.verdict.rule)
 
     def _shrunk(self, plan: Plan, failed: Played) -> Played:
         if _may_be_hasty(failed):
@@ -121,7 +130,7 @@ class _Runner:
                 time.sleep(DEATH_SEEN_SECONDS)
             if plan.drains:
                 player.drain()
-        return Played(world.history, self._judge(world.history))
+        return Played(world.history, judge(world.history, self._claims))
 
 
 def _may_be_hasty(failed: Played) -> bool:

@@ -181,9 +181,10 @@ class Reach(SessionMachine):
     def show_taint(self, key: str) -> None:
         self.player.host(p.SessionTaint(key))
 
-    @move(source=keys, other=everyone)
-    def send_anywhere(self, source: str, other: str) -> None:
-        self.tell(source, other)
+    @move(source=keys)
+    def send_far_and_wide(self, source: str) -> None:
+        for other in source, *"fti":
+            self.tell(source, other)
 
     @move(key=everyone, off=flags)
     def connect(self, key: str, off: bool) -> None:

@@ -38,6 +38,9 @@ class Claims:
     def __contains__(self, rule: object) -> bool:
         return rule in self.standing
 
+    def excusing(self, rule: str) -> "Claims":
+        return Claims(self.standing - {rule}, self.excused | {rule})
+
     def blame(self, rules: Rules) -> str | None:
         """The first of these that is claimed, unless it is excused: one fault gets one name."""
         for rule in (rules,) if isinstance(rules, str) else rules:

@@ -35,11 +35,14 @@ def send(state: Mailboxes, at: Moment, request: Send, result: Sent | None) -> No
         first = box[result.id]
         fates = frozenset(fate for fate in state.fates(first, at) if fate.status in UNFINISHED)
         box[result.id] = replace(first, fates=fates, taint=first.taint.perhaps(mail.taint))
+    elif result.id in box and state.must_be(box[result.id], at, UNFINISHED):
+        _blame_shared_id(state, box[result.id], mail)
     else:
         _check_no_twin(state, at, twins)
         _check_room(state, at, request.to)
-        if result.id in box:
-            mail = _reusing_id(state, at, box[result.id], mail)
+        if result.id in box and box[result.id].body == mail.body:
+            # A finished message's id may be used again, but then the new message has to turn up.
+            mail = replace(mail, suspect="dedup.pending")
         box[result.id] = _absorb_unanswered(state, box, twins, mail) if twins else mail
 
 
@@ -120,18 +123,14 @@ def _was_lost_earlier(state: Mailboxes, at: Moment, recipient: str, id: str) -> 
     return cause in ("delivery.waits", at.mishap)
 
 
-def _reusing_id(state: Mailboxes, at: Moment, earlier: Mail, mail: Mail) -> Mail:
-    """A finished message's id may be used again, but then the new message has to turn up."""
-    if state.must_be(earlier, at, UNFINISHED):
-        rules = ("dedup.pending", "delivery.once")
-        state.breach(
-            rules if earlier.body == mail.body else rules[::-1],
-            "a new id",
-            "the id of a different message that waits",
-            earlier.sent.began,
-        )
-        return earlier
-    return replace(mail, suspect="dedup.pending" if earlier.body == mail.body else None)
+def _blame_shared_id(state: Mailboxes, earlier: Mail, mail: Mail) -> None:
+    rules = ("dedup.pending", "delivery.once")
+    state.breach(
+        rules if earlier.body == mail.body else rules[::-1],
+        "a new id",
+        "the id of a different message that waits",
+        earlier.sent.began,
+    )
 
 
 def _absorb_unanswered(
