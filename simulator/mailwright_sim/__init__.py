@@ -4,6 +4,7 @@ from mailwright_sim.backend import Backend
 from mailwright_sim.errors import BackendError, Refused
 from mailwright_sim.history import Call, History, Judge, Verdict
 from mailwright_sim.pool import Pool
+from mailwright_sim.scenario import Scenario, do
 from mailwright_sim.world import World
 
 __all__ = [
@@ -14,6 +15,8 @@ __all__ = [
     "Judge",
     "Pool",
     "Refused",
+    "Scenario",
     "Verdict",
     "World",
+    "do",
 ]

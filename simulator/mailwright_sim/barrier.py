@@ -9,14 +9,21 @@ from mailwright_sim.stage import Stage
 from mailwright_sim.step import Step
 
 _STRAGGLER_SECONDS = 0.05
+_FOLLOW_UPS = ("confirm", "acknowledge")
+_CHANCE_TO_REGROUP = 0.8
 
 
 def play_from_barrier(stage: Stage, chance: random.Random) -> None:
-    """In rounds: every agent gets all of a request but its last byte, and then that byte."""
+    """In rounds: every agent gets all of a request but its last byte, and then that byte.
+
+    Those that got mail have more to do, and are mostly waited for, so that like requests meet.
+    """
     lanes = list(stage.lanes.values())
     while not all(lane.done for lane in lanes):
         stage.wake_scripts()
         starting = [(lane, step) for lane in lanes if (step := lane.next_step())]
+        if chance.random() < _CHANCE_TO_REGROUP:
+            starting = [pair for pair in starting if pair[1].subject in _FOLLOW_UPS] or starting
         chance.shuffle(starting)
         for lane, step in starting:
             stage.begin(lane, hold=True)

@@ -13,7 +13,8 @@ from mailwright_sim.scripts import Cue, Script
 from mailwright_sim.step import Step
 from mailwright_sim.wire import Reply
 
-_CLOCK = ("clock",)
+_MOVES_THE_CLOCK = Footprint(writes=("clock",))
+"""The order of requests decides each one's `now`, and which of them came first for the judge."""
 _ROUNDS_THAT_MEAN_WAITING = 4
 _SLEEPS_THAT_MEAN_WAITING = 3
 _STEPS_THAT_MEAN_WAITING = 5000
@@ -75,11 +76,9 @@ class Lane:
                 return min(paused, key=lambda step: (not step.can_go(), step.label))
             return paused[0] if paused else None
         if isinstance(self.cue, Request):
-            # Without a tap the whole request is one step, which may touch anything.
-            touches = Footprint(_CLOCK) if self.tap else Footprint(writes=_CLOCK)
-            return Step("begin", self.cue.op, touches)
+            return Step("begin", self.cue.op, _MOVES_THE_CLOCK)
         if isinstance(self.cue, Advance):
-            return Step("advance", "the clock", Footprint(writes=_CLOCK))
+            return Step("advance", "the clock", _MOVES_THE_CLOCK)
         return None
 
 

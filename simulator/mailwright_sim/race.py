@@ -15,6 +15,7 @@ from mailwright_sim.show.columns import in_columns
 from mailwright_sim.show.page import as_page
 from mailwright_sim.show.rows import Telling, counted
 from mailwright_sim.spawner import CannotStep
+from mailwright_sim.stepping.decoder import IN_A_SERVER
 from mailwright_sim.trial import LEVELS, NO_STEP_SEEN, Level, Run, RunJudge, Trial
 
 
@@ -27,8 +28,10 @@ class Failure:
     def of(cls, run: Run, backend: str, seed: int, notes: Sequence[str] = ()) -> "Failure":
         return cls(Replay.of(run, backend, seed), Telling.of(run, backend, notes))
 
-    def story(self, width: int = 100, *, every_step: bool = False) -> str:
-        return in_columns(self.telling, width, every_step=every_step)
+    def story(self, width: int = 100, *, every_step: bool = False, verdict: bool = True) -> str:
+        """Without `verdict` it has no headline, `expected` or `actual`."""
+        bare = replace(self.telling, headline="", expected="", actual="")
+        return in_columns(self.telling if verdict else bare, width, every_step=every_step)
 
     def html(self) -> str:
         return as_page(self.telling)
@@ -128,6 +131,11 @@ def race(
         return replace(report, verdict=run_in_doubt.verdict, doubt=doubt)
     if trial.level == "steps" and not search.touched_store:
         return replace(report, verdict=Verdict("inconclusive", actual=NO_STEP_SEEN))
+    if scenario.faults and not search.can_strike:
+        if IN_A_SERVER in blind_spots and "ECONNRESET" in scenario.faults:
+            raise CannotStep("cutting an agent's connection needs pidfd_getfd(2), which is denied")
+        unstruck = f"there was no step at which {' or '.join(scenario.faults)} can strike"
+        return replace(report, verdict=Verdict("inconclusive", actual=unstruck))
     return replace(report, exhausted=trial.level == "steps" and search.complete and not blind_spots)
 
 

@@ -16,6 +16,7 @@ from mailwright_sim.schedule import Choice, Chooser, Move
 from mailwright_sim.scripts import Until
 from mailwright_sim.stage import Breakdown, Stage
 from mailwright_sim.step import Step
+from mailwright_sim.stepping.decoder import IN_A_SERVER
 from mailwright_sim.stepping.steps import HeldStep
 
 CLOCK_JUMPS_MS = {"clock-forward": 600_000, "clock-back": -600_000}
@@ -158,7 +159,8 @@ class Scheduler:
     def _quiet_seconds(self, lane: Lane) -> float:
         """How long a sleeping lane has to be silent before we take it to be blocked."""
         if lane.waits_for_mail:
-            return 0 if lane.tap and not lane.tap.decoder.has_server else _BLOCKED_BY_PEER_SECONDS
+            is_local = lane.tap and IN_A_SERVER not in lane.tap.decoder.blind_spots
+            return 0 if is_local else _BLOCKED_BY_PEER_SECONDS
         has_rival = lane.tap and any(other.call for other in self._lanes if other is not lane)
         return _BLOCKED_BY_PEER_SECONDS if has_rival else _BLOCKED_ALONE_SECONDS
 

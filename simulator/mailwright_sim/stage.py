@@ -2,7 +2,6 @@
 
 import contextlib
 import errno
-import select
 import socket
 import time
 from collections.abc import Iterable, Mapping
@@ -15,7 +14,8 @@ from mailwright_sim.protocol import Request
 from mailwright_sim.scenario import Action, Advance
 from mailwright_sim.schedule import Move
 from mailwright_sim.scripts import Scripts, Until, addressee
-from mailwright_sim.stepping.steps import HeldStep
+from mailwright_sim.stepping.connections import await_the_servers_end, hang_up
+from mailwright_sim.stepping.steps import HeldStep, ServerStep
 from mailwright_sim.world import World
 
 PROMPT_SECONDS = 2.0
@@ -61,6 +61,7 @@ class Stage:
         self._listening: dict[int, Lane] = {}
         self._last_words: list[socket.socket] = []
         self._unseen_deaths = False
+        self.has_deaths = False
 
     @property
     def is_stalled(self) -> bool:
@@ -91,6 +92,10 @@ class Stage:
             lane.failed_step = step
             fault = Fault(lane.name, self.world.now_ms, self.world.next_position(), error)
             self.world.history.events.append(fault)
+            if isinstance(step, ServerStep):
+                # A client may wait to read why its send failed, so the connection has to end.
+                hang_up(connection := step.connection())
+                await_the_servers_end(connection)
         lane.tap.let_go(step, getattr(errno, error) if error else 0)
 
     def finish(self, lane: Lane) -> None:
@@ -116,9 +121,9 @@ class Stage:
         connections = self._connections(lane)
         self.world.kill(lane.name)
         for connection in connections:
-            with contextlib.suppress(OSError):
-                connection.shutdown(socket.SHUT_WR)
+            hang_up(connection)
         self._last_words += connections
+        self.has_deaths = True
         lane.end()
         self._note_progress()
 
@@ -143,23 +148,17 @@ class Stage:
         self._stalled_at = self._stalled_at or time.monotonic()
         stalled_seconds = time.monotonic() - self._stalled_at
         busy = [lane for lane in self.lanes.values() if lane.call]
+        prompt_seconds = min(PROMPT_SECONDS, self.patience_seconds)
         if all(lane.waits_for_mail for lane in busy):
             rested = kind == "livelock" or all(lane.is_asleep() for lane in busy)
-            if stalled_seconds > min(PROMPT_SECONDS, self.patience_seconds) and rested:
+            if stalled_seconds > prompt_seconds and rested:
                 raise Breakdown("asleep", f"{busy[0].name} goes on waiting for mail")
-        elif stalled_seconds > self.patience_seconds:
+        elif stalled_seconds > (prompt_seconds if self.has_deaths else self.patience_seconds):
             raise Breakdown(kind, "; ".join(places))
 
     def let_servers_notice_deaths(self) -> None:
-        """A server frees what a dead client held a moment later, and then hangs up."""
-        deadline = time.monotonic() + PROMPT_SECONDS
         while self._last_words:
-            with self._last_words.pop() as connection, contextlib.suppress(OSError):
-                while (seconds := deadline - time.monotonic()) > 0:
-                    if select.select([connection], [], [], seconds)[0] and not connection.recv(
-                        4096
-                    ):
-                        break
+            await_the_servers_end(self._last_words.pop())
         if self._unseen_deaths:
             time.sleep(_UNSEEN_HANG_UP_SECONDS)
 
@@ -190,5 +189,7 @@ class Stage:
 
 
 def _may_hold_something(call: Call[Any], failed_verb: str) -> bool:
-    """After such a failure a live process may rightly keep a claim or a lock, so it has to go."""
-    return failed_verb in ("remove", "rename") or bool(call.error and not addressee(call.request))
+    """After such a failure a live process may keep a lock or lose a claim, so it has to go."""
+    if failed_verb in ("remove", "rename", "ask"):
+        return True
+    return call.error is not None and not addressee(call.request)

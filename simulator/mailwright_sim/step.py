@@ -2,12 +2,12 @@
 
 import re
 from collections.abc import Hashable
-from typing import Literal, get_args
+from typing import Literal
 
 from mailwright_sim.footprint import NOTHING, Footprint
 
-FaultKind = Literal["kill", "ENOSPC", "EIO", "clock-forward", "clock-back"]
-FAULT_KINDS: tuple[FaultKind, ...] = get_args(FaultKind)
+FaultKind = Literal["kill", "ENOSPC", "EIO", "ECONNRESET", "clock-forward", "clock-back"]
+ERRORS: tuple[FaultKind, ...] = ("ENOSPC", "EIO", "ECONNRESET")
 
 VARYING = re.compile(r"(?=[\w-]*\d)[\w-]{4,}|\b[a-f]{6,}\b|(?<=\btmp)\w{8}\b")
 """The parts of a file's name that may differ from run to run: ids, times and process ids."""

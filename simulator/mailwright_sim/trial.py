@@ -16,7 +16,7 @@ from mailwright_sim.schedule import Chooser, Move
 from mailwright_sim.scheduler import BeforeMove, Scheduler
 from mailwright_sim.scripts import Scripts
 from mailwright_sim.stage import Breakdown, Stage
-from mailwright_sim.step import FaultKind
+from mailwright_sim.step import ERRORS, FaultKind
 from mailwright_sim.stepping.steps import HeldStep
 from mailwright_sim.world import World
 
@@ -26,13 +26,13 @@ LEVELS: dict[Level, str] = {
     "requests": "interleaving whole requests",
     "barrier": "racing unpaused from a barrier",
 }
-IN_A_SERVER = "steps cannot see inside a server"
-IN_MEMORY = "steps cannot see into shared memory"
 NO_STEP_SEEN = (
     "no agent was seen to touch the store: it has to be under `folder`, "
     "have `namespace` in its path, or be in a server"
 )
 FIRST_AGENT = "first"
+HASTY_SECONDS = 0.25
+"""Patience enough for a hang that is expected, if one that matters is then waited out in full."""
 
 
 @dataclass
@@ -51,6 +51,10 @@ class Run:
     @property
     def faults(self) -> list[FaultKind]:
         return [move.fault for move in self.moves if move.fault]
+
+    @property
+    def had_errors(self) -> bool:
+        return any(move.fault in ERRORS for move in self.moves)
 
     @property
     def preemptions(self) -> int:
@@ -140,17 +144,14 @@ class Trial:
         try:
             race(stage, run)
         except Breakdown as breakdown:
-            # A survivor may rightly wait out a dead peer's lease, and its `now` stands still.
-            if breakdown.kind == "crash" or not {"kill", "ENOSPC", "EIO"} & set(run.faults):
+            if not _may_await_a_lease(breakdown, stage, run):
                 run.breakdown = breakdown
         run.race = range(start, len(world.history.events))
         for lane in stage.lanes.values():
             if lane.call and run.breakdown is None:
                 stage.kill(lane)
-            if lane.tap and lane.tap.decoder.shares_memory:
-                run.blind_spots.add(IN_MEMORY)
-            if lane.tap and lane.tap.decoder.has_server:
-                run.blind_spots.add(IN_A_SERVER)
+            if lane.tap:
+                run.blind_spots |= lane.tap.decoder.blind_spots
         stage.let_servers_notice_deaths()
 
     def _wind_up(self, world: World, scripts: Scripts, run: Run) -> None:
@@ -162,6 +163,13 @@ class Trial:
         except BackendError as error:
             hung = isinstance(error, Silence)
             run.breakdown = Breakdown("deadlock" if hung else "crash", error.cause, error.stderr)
+
+
+def _may_await_a_lease(breakdown: Breakdown, stage: Stage, run: Run) -> bool:
+    """A lock left by a death or an error may run out in time, but a request's `now` is fixed."""
+    if breakdown.kind == "deadlock":
+        return stage.has_deaths
+    return breakdown.kind == "livelock" and (stage.has_deaths or run.had_errors)
 
 
 def _in_order(scripts: Scripts, actions: list[Action], default_agent: str) -> None:

@@ -15,6 +15,7 @@ from typing import get_args
 import click
 from rich.console import Console
 
+from mailwright_conformance import preflight
 from mailwright_conformance.commands import racing
 from mailwright_conformance.commands.options import (
     CannotJudge,
@@ -24,8 +25,8 @@ from mailwright_conformance.commands.options import (
     seed_option,
 )
 from mailwright_conformance.masking import without_passwords
-from mailwright_conformance.rules import claimed_by
-from mailwright_conformance.scenarios.judging import judge_runs_by
+from mailwright_conformance.scenarios import RACE_CHECKS, CannotStep
+from mailwright_conformance.scenarios.judging import judge_for
 from mailwright_sim import Backend, Pool
 from mailwright_sim.race import Report, best_level
 from mailwright_sim.race import race as search_schedules
@@ -51,7 +52,7 @@ class _Job:
         report = search_schedules(
             pool,
             self.scenario,
-            judge_runs_by(claimed_by(pool.profile)),
+            judge_for(pool.profile, self.scenario),
             self.budget,
             seed=self.seed,
             level=self.level,
@@ -116,22 +117,31 @@ def race(
     if save and Path(scenario).exists() and save.exists() and save.samefile(scenario):
         raise CannotJudge("--save would overwrite the scenario")
     with racing.obstacles_reported(), Pool(backend) as pool:
-        chosen = racing.fitted(find, pool.profile)
-        if not level and pool.why_no_stepping:
-            click.echo(f"Not stepping: {pool.why_no_stepping}.", err=True)
-        budget = Budget.of(schedules, strategy)
-        job = _Job(backend, spec, chosen, budget, seed, level or best_level(pool))
+        preflight.inspect(pool)
+        chosen, budget = find(pool.profile), Budget.of(schedules, strategy)
+        job = _Job(backend, spec, chosen, budget, seed, level or _level_for(scenario, pool))
         report = _alone(job, pool, shard) if workers == 1 else _shared(job, shard.split(workers))
     _deliver(report, chosen, save, html, verbose=verbose)
     sys.exit(racing.STATUSES[report.verdict.outcome])
+
+
+def _level_for(name: str, pool: Pool) -> Level:
+    check = next((check for check in RACE_CHECKS if check.name == name), None)
+    if check and check.level:
+        return check.level
+    if pool.why_no_stepping:
+        if check and check.needs_stepping:
+            raise CannotStep(pool.why_no_stepping)
+        click.echo(f"Not stepping: {pool.why_no_stepping}.", err=True)
+    return best_level(pool)
 
 
 def _alone(job: _Job, pool: Pool, shard: Shard) -> Report:
     with Console(stderr=True).status("starting") as status:
 
         def progress(search: Search) -> None:
-            status.status = "shrinking" if search.failed else f"{search.schedules:,} schedules"
-            status.renderable.text = status.status
+            # `status.update` would redraw the line for every schedule.
+            status.renderable.text = "shrinking" if search.failed else f"{search.schedules:,} tried"
 
         return job.run(pool, shard, progress)
 
@@ -163,6 +173,8 @@ def _deliver(
         verdict = headline(report.verdict.outcome, report.verdict.rule)
         why = f": {report.verdict.actual}" if report.verdict.actual else ""
         click.echo(printable(f"{verdict}{why}.\n{scenario.name}: {report.summary}."))
+        for unwritten in filter(None, (save, html)):
+            click.echo(printable(f"No run failed, so {unwritten} was not written."), err=True)
         return
     racing.show(found, html, verbose=verbose)
     click.echo(f"\nSearched {report.summary}.")

@@ -65,13 +65,6 @@ def own_backends() -> set[str]:
     return {"files", "sqlite", *(f"planted:{name}" for name in all_bugs())}
 
 
-def fitted(find: Callable[[Profile], Scenario], profile: Profile) -> Scenario:
-    scenario = find(profile)
-    if unmet := scenario.unmet(profile):
-        raise NotApplicable(unmet)
-    return scenario
-
-
 @contextlib.contextmanager
 def blamed_on(path: Path) -> Iterator[None]:
     try:

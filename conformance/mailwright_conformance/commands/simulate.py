@@ -5,6 +5,7 @@ import sys
 
 import click
 
+from mailwright_conformance import preflight
 from mailwright_conformance.commands import racing
 from mailwright_conformance.commands.options import (
     backend_option,
@@ -13,8 +14,7 @@ from mailwright_conformance.commands.options import (
     seed_option,
 )
 from mailwright_conformance.masking import without_passwords
-from mailwright_conformance.rules import claimed_by
-from mailwright_conformance.scenarios.judging import judge_runs_by
+from mailwright_conformance.scenarios.judging import judge_for
 from mailwright_sim import Pool
 from mailwright_sim.search.choosers import Pct
 from mailwright_sim.show.rows import headline
@@ -38,8 +38,9 @@ def simulate(scenario: str, spec: str, options: tuple[str, ...], seed: int, verb
     """
     find = racing.find_scenario(scenario)
     with racing.obstacles_reported(), Pool(choose_backend(spec, options)) as pool:
-        chosen = racing.fitted(find, pool.profile)
-        trial = Trial(pool, chosen, judge_runs_by(claimed_by(pool.profile)), "requests", seed)
+        preflight.inspect(pool)
+        chosen = find(pool.profile)
+        trial = Trial(pool, chosen, judge_for(pool.profile, chosen), "requests", seed)
         length = _MOVES_AN_ACTION * sum(map(len, chosen.agents.values()))
         run = trial.play(Pct(random.Random(seed), length, chosen.faults))
     verdict = run.verdict

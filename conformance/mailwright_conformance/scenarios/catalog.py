@@ -78,7 +78,7 @@ RACE_CHECKS: list[RaceCheck] = [
     _stepped(
         "failing-disk",
         "fault.honest",
-        "Each step of a send and a claim fails with ENOSPC or EIO.",
+        "Each step of a send and a claim fails.",
         mailbox.failing_disk,
     ),
     _stepped(
@@ -139,7 +139,7 @@ RACE_CHECKS: list[RaceCheck] = [
     _stepped(
         "failing-ledger",
         "fault.honest",
-        "Each step of a session's send fails with ENOSPC or EIO.",
+        "Each step of a session's send fails.",
         sessions.failing_ledger,
     ),
 ]

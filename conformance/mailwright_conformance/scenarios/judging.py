@@ -4,10 +4,27 @@ from collections.abc import Collection
 from dataclasses import replace
 
 from mailwright_conformance.judge import judge_by
-from mailwright_sim import Call, Verdict
-from mailwright_sim.protocol import Claim, Dismiss, Send, WaitMail
+from mailwright_conformance.rules import RULES, claimed_by
+from mailwright_sim import Call, Scenario, Verdict
+from mailwright_sim.protocol import Claim, Dismiss, Profile, Send, WaitMail
 from mailwright_sim.stage import PROMPT_SECONDS, Breakdown
 from mailwright_sim.trial import Run, RunJudge
+
+
+class NotApplicable(Exception):
+    """A scenario would show nothing on this backend. The text says why."""
+
+
+def judge_for(profile: Profile, scenario: Scenario) -> RunJudge:
+    """A judge by all that the backend claims. Raises NotApplicable where a pass would be empty."""
+    claimed = claimed_by(profile)
+    if scenario.rule and scenario.rule not in RULES:
+        raise NotApplicable(f"its `rule`, {scenario.rule!r}, is not the id of a rule")
+    if unmet := scenario.unmet(profile):
+        raise NotApplicable(unmet)
+    if not claimed or (scenario.rule and scenario.rule not in claimed):
+        raise NotApplicable(f"the backend does not claim {scenario.rule or 'any rule'}")
+    return judge_runs_by(claimed)
 
 
 def judge_runs_by(rules: Collection[str]) -> RunJudge:
@@ -15,15 +32,13 @@ def judge_runs_by(rules: Collection[str]) -> RunJudge:
 
     def judge(run: Run) -> Verdict:
         verdict = judge_history(run.history)
-        if verdict.outcome == "violated":
-            # An agent whose call failed is killed afterwards, but the failure is what did the harm.
-            by_error = verdict.rule.startswith("crash.") and _fault_rule(run) == "fault.honest"
-            return (
-                replace(verdict, rule="fault.honest")
-                if by_error and "fault.honest" in rules
-                else verdict
-            )
-        return _of_breakdown(run, run.breakdown, rules) or verdict if run.breakdown else verdict
+        if run.breakdown and verdict.outcome != "violated":
+            return _of_breakdown(run, run.breakdown, rules) or verdict
+        # An agent whose call failed is killed afterwards, but the failure is what did the harm.
+        by_error = verdict.rule.startswith("crash.") and _fault_rule(run) == "fault.honest"
+        if by_error and "fault.honest" in rules:
+            return replace(verdict, rule="fault.honest")
+        return verdict
 
     return judge
 
@@ -47,7 +62,7 @@ def _of_breakdown(run: Run, breakdown: Breakdown, rules: Collection[str]) -> Ver
 def _fault_rule(run: Run) -> str | None:
     if "kill" in run.faults:
         return "crash.unblocked"
-    return "fault.honest" if {"ENOSPC", "EIO"} & set(run.faults) else None
+    return "fault.honest" if run.had_errors else None
 
 
 def _mail_awaits_the_waiter(run: Run) -> bool:

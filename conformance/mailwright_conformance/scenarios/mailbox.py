@@ -3,6 +3,7 @@
 from typing import Any
 
 from mailwright_sim.scenario import Action, Scenario, do
+from mailwright_sim.step import ERRORS
 
 _RECEIVE = do("receive", recipient="chat")
 _LONG_WAIT_MS = 60_000
@@ -30,11 +31,12 @@ def senders() -> Scenario:
 
 
 def crowd() -> Scenario:
-    claims = [do("receive", recipient="chat", repeat=4)]
+    """Every claim comes just after a round of sends, so that there is mail to fight over."""
     agents = {
-        name: [_send(f"from {name} {{n}}", repeat=2), *claims] for name in ("ann", "bo", "cy")
+        name: [action for n in range(1, 6) for action in (_send(f"{name} {n}"), _RECEIVE)]
+        for name in ("ann", "bo", "cy")
     }
-    return Scenario("", agents, setup=[_send("report {n}", repeat=4)])
+    return Scenario("", agents)
 
 
 def last_slot(pending_cap: int) -> Scenario:
@@ -82,7 +84,7 @@ def killed_receiver() -> Scenario:
 
 def failing_disk() -> Scenario:
     agents = {"agent": [_send("report 2"), _RECEIVE]}
-    return Scenario("", agents, setup=[_send("report 1")], faults=["ENOSPC", "EIO"])
+    return Scenario("", agents, setup=[_send("report 1")], faults=list(ERRORS))
 
 
 def wait_against_send() -> Scenario:

@@ -9,7 +9,7 @@ from msgspec.structs import replace as amend
 from mailwright_conformance.limits import limit_in_force
 from mailwright_conformance.masking import without_passwords
 from mailwright_conformance.rules import claimed_by
-from mailwright_conformance.scenarios.judging import judge_runs_by
+from mailwright_conformance.scenarios.judging import NotApplicable, judge_runs_by
 from mailwright_sim import Pool
 from mailwright_sim.protocol import LimitName, Profile
 from mailwright_sim.race import Report, race
@@ -20,10 +20,6 @@ from mailwright_sim.trial import Level
 
 _SMALL_LIMIT = 2
 _SWEEP_SCHEDULES = 400
-
-
-class NotApplicable(Exception):
-    """The check cannot be run on this backend. The text says why."""
 
 
 @dataclass(frozen=True)
@@ -47,12 +43,6 @@ class RaceCheck:
     def operations(self) -> frozenset[str]:
         return self.build(*[_SMALL_LIMIT for _ in self.limits]).operations
 
-    @property
-    def clock(self) -> bool:
-        return "advance" in {
-            a.op for a in self.build(*[_SMALL_LIMIT for _ in self.limits]).actions()
-        }
-
     def scenario(self, profile: Profile) -> Scenario:
         """Raises NotApplicable."""
         limits = {name: _value_of(name, profile) for name in self.limits}
@@ -65,13 +55,6 @@ class RaceCheck:
         if self.needs_handover and profile.handover == "lease" and not profile.clock:
             raise NotApplicable("the backend's lease does not run on `now`")
         return scenario
-
-    def unmet(self, profile: Profile) -> str | None:
-        try:
-            self.scenario(profile)
-        except NotApplicable as reason:
-            return str(reason)
-        return None
 
 
 def run_race_check(
@@ -90,8 +73,6 @@ def run_race_check(
     budget = Budget.of(math.ceil(check.schedules * effort))
     budget = replace(budget, sweep=math.ceil(_SWEEP_SCHEDULES * effort))
     report = race(pool, scenario, judge, budget, seed=seed, level=check.level, backend=spec)
-    if scenario.faults and not report.faults and report.verdict.outcome == "held":
-        raise NotApplicable("the store is in a server, whose disk cannot be made to fail from here")
     return report.masked(without_passwords)
 
 

@@ -2,11 +2,11 @@
 
 from pathlib import Path
 
+from msgspec.structs import replace as amend
+
 from mailwright_conformance import backends
 from mailwright_conformance.masking import without_passwords
-from mailwright_conformance.rules import claimed_by
-from mailwright_conformance.scenarios.judging import judge_runs_by
-from mailwright_conformance.scenarios.racecheck import NotApplicable
+from mailwright_conformance.scenarios.judging import judge_for
 from mailwright_sim import Pool
 from mailwright_sim.race import Failure
 from mailwright_sim.replay import Replay, Replayed
@@ -15,12 +15,8 @@ from mailwright_sim.scheduler import BeforeMove
 
 def replay_on(pool: Pool, replay: Replay, before_move: BeforeMove | None = None) -> Replayed:
     """Raises NotApplicable or CannotStep where a pass would mean nothing."""
-    claimed = claimed_by(pool.profile)
-    if unmet := replay.scenario.unmet(pool.profile):
-        raise NotApplicable(unmet)
-    if replay.rule and replay.rule not in claimed:
-        raise NotApplicable(f"the backend does not claim {replay.rule}")
-    return replay.play(pool, judge_runs_by(claimed), before_move)
+    judge = judge_for(pool.profile, amend(replay.scenario, rule=replay.rule))
+    return replay.play(pool, judge, before_move)
 
 
 def told(replayed: Replayed, spec: str, seed: int) -> Failure:

@@ -4,6 +4,7 @@ from typing import Any
 
 from mailwright_conformance import limits
 from mailwright_sim.scenario import Action, Scenario, do
+from mailwright_sim.step import ERRORS
 
 
 def _connected(*names: str, **more: Any) -> list[Action]:
@@ -86,7 +87,7 @@ def failing_ledger() -> Scenario:
     setup = [*_connected("ann", "bo"), _message("ann", "bo", "note 1", by="ann")]
     agents = {"sender": [_message("ann", "bo", "note 2")]}
     after = [_message("ann", "bo", "later")]
-    return Scenario("", agents, setup=setup, after=after, faults=["ENOSPC", "EIO"])
+    return Scenario("", agents, setup=setup, after=after, faults=list(ERRORS))
 
 
 def session_storm() -> Scenario:

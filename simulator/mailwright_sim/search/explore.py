@@ -1,16 +1,17 @@
 """Spends a budget of schedules on a scenario. Budgets are counts, so load changes no verdict."""
 
 import itertools
+import math
 import random
 from collections.abc import Callable, Collection, Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Literal, NamedTuple
 
 from mailwright_sim.schedule import Segment, segments
 from mailwright_sim.search.choosers import Follow, Pct
 from mailwright_sim.search.systematic import Systematic
 from mailwright_sim.step import FaultKind
-from mailwright_sim.trial import IN_A_SERVER, IN_MEMORY, Run, Trial
+from mailwright_sim.trial import HASTY_SECONDS, Run, Trial
 
 Strategy = Literal["auto", "exhaustive", "pct"]
 
@@ -39,12 +40,13 @@ class Budget:
 
     @classmethod
     def of(cls, schedules: int, strategy: Strategy = "auto") -> "Budget":
+        barrier = math.ceil(schedules / 5)
         if strategy == "pct":
-            return cls(schedules)
+            return cls(schedules, barrier=barrier)
         if strategy == "exhaustive":
-            return cls(schedules, schedules, schedules, pct=False)
+            return cls(schedules, schedules, schedules, barrier, pct=False)
         systematic = min(schedules // 2, _MOST_SYSTEMATIC_BY_DEFAULT)
-        return cls(schedules, systematic, schedules // 2, schedules // 5)
+        return cls(schedules, systematic, schedules // 2, barrier)
 
 
 @dataclass
@@ -55,6 +57,8 @@ class Search:
     unpaused: int = 0
     faults: int = 0
     touched_store: bool = False
+    can_strike: bool = False
+    """One of the scenario's faults can strike at one of the steps that were seen."""
     complete: bool = False
     """Every order of the steps that we can see has been tried, and every fault."""
     blind_spots: set[str] = field(default_factory=set)
@@ -71,6 +75,8 @@ class Search:
             self.failed = run
         elif run.verdict.outcome == "inconclusive":
             self.doubted = self.doubted or run
+        elif run.breakdown:
+            self.blind_spots.add("some runs broke down, which no rule under test forbids")
 
 
 def explore(
@@ -81,13 +87,16 @@ def explore(
     only_at: Collection[tuple[FaultKind, str]] | None = None,
     progress: Callable[[Search], None] | None = None,
 ) -> Search:
-    """Stops at the first violation. `only_at` narrows the sweep to these faults and labels."""
+    """Stops at a violation, or at a breakdown that cannot be judged.
+
+    `only_at` narrows the sweep to these faults and labels.
+    """
     search = Search()
     for run in _Explorer(trial, budget, shard or Shard(), search).runs(only_at):
         search.note(run)
         if progress:
             progress(search)
-        if search.failed:
+        if search.failed or (run.breakdown and run.verdict.outcome == "inconclusive"):
             break
     return search
 
@@ -105,22 +114,37 @@ class _Explorer:
             return
         tree = Systematic()
         yield (first := self.trial.play(next(tree)))
-        unseen = not first.touched_store or {IN_A_SERVER, IN_MEMORY} & first.blind_spots
-        rounds = self.budget.barrier if unseen and len(self.trial.scenario.agents) > 1 else 0
         strikes = list(_strikes(first, only_at))
+        self.search.can_strike = bool(strikes)
         swept = self._sample(strikes)
-        for number in self._share(len(swept)):
-            yield self.trial.play(Follow(swept[number]))
-        left = max(0, self.budget.total - len(swept) - rounds - 1)
+        yield from self._sweep(swept)
+        left = max(0, self.budget.total - len(swept) - 1)
+        walks = max(0, min(left - self._unpaused_runs(), self.budget.systematic))
         if self.shard.number == 0:
-            for walk in itertools.islice(tree, min(left, self.budget.systematic)):
-                yield self.trial.play(walk)
+            yield from map(self.trial.play, itertools.islice(tree, walks))
             self._take_stock(tree, all_struck=len(swept) == len(strikes))
+        rounds = min(left - walks, self._unpaused_runs())
         yield from map(self.trial.play_unpaused, self._share(rounds))
         is_alone = len(self.trial.scenario.agents) == 1
         is_over = self.search.complete and (is_alone or not self.search.blind_spots)
         if self.budget.pct and not is_over:
-            yield from self._random_runs(left - self.budget.systematic, len(first.moves))
+            yield from self._random_runs(left - walks - rounds, len(first.moves))
+
+    def _sweep(self, schedules: list[list[Segment]]) -> Iterator[Run]:
+        """Once a hang has proved to be no violation, the next ones are not waited out."""
+        trial = self.trial
+        for number in self._share(len(schedules)):
+            run = trial.play(Follow(schedules[number]))
+            if run.breakdown and run.verdict.outcome == "held":
+                trial = replace(trial, patience_seconds=HASTY_SECONDS)
+            elif run.breakdown and trial is not self.trial:
+                run = self.trial.play(Follow(schedules[number]))
+            yield run
+
+    def _unpaused_runs(self) -> int:
+        """Whatever the steps miss, agents that run free can still collide in."""
+        sees_all = self.search.touched_store and not self.search.blind_spots
+        return 0 if sees_all or len(self.trial.scenario.agents) == 1 else self.budget.barrier
 
     def _take_stock(self, tree: Systematic, *, all_struck: bool) -> None:
         scenario = self.trial.scenario

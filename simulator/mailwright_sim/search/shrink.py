@@ -9,11 +9,10 @@ from mailwright_sim.scenario import Action, Scenario, ScenarioError
 from mailwright_sim.schedule import TO_THE_END, Segment, segments
 from mailwright_sim.search.choosers import Follow
 from mailwright_sim.search.explore import Budget, explore
-from mailwright_sim.trial import Run, Trial
+from mailwright_sim.trial import HASTY_SECONDS, Run, Trial
 
 _MOST_RUNS = 300
 _SEARCH_RUNS = 12
-_HASTY_SECONDS = 0.25
 _POSTPONEMENTS = (16, 4, 1)
 
 
@@ -22,7 +21,7 @@ def shrink(trial: Trial, failed: Run) -> tuple[Run, bool]:
     if failed.level == "barrier":
         return failed, False
     # A hang is given up on early while shrinking, and is waited out once at the end.
-    hasty = replace(trial, patience_seconds=_HASTY_SECONDS) if failed.breakdown else trial
+    hasty = replace(trial, patience_seconds=HASTY_SECONDS) if failed.breakdown else trial
     shrinker = _Shrinker(hasty, failed)
     shrinker.shrink()
     for run in (shrinker.best, failed):

@@ -16,7 +16,7 @@ def in_columns(telling: Telling, width: int, *, every_step: bool = False) -> str
     """`▶` marks the conflicting steps and the faults, and `!` the answers that show the harm."""
     column = max(_NARROWEST_COLUMN, (width - _GUTTER) // len(telling.agents))
     parts = [
-        [telling.headline, *textwrap.wrap(telling.setting, width)],
+        [*textwrap.wrap(telling.headline, width), *textwrap.wrap(telling.setting, width)],
         _phase("Before the race:", telling.before, width, every_step),
         [
             _line("step", "".join(f"  {name}".ljust(column) for name in telling.agents)),

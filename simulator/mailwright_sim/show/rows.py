@@ -20,6 +20,7 @@ _FAULT_TEXTS = {
     "kill": "killed before: {}",
     "ENOSPC": "ENOSPC from: {}",
     "EIO": "EIO from: {}",
+    "ECONNRESET": "the connection is cut at: {}",
     "clock-forward": "the clock jumps forward, then: {}",
     "clock-back": "the clock jumps back, then: {}",
 }
@@ -55,7 +56,7 @@ class Telling:
     @classmethod
     def of(cls, run: Run, backend: str, notes: Sequence[str] = ()) -> "Telling":
         verdict, events = run.verdict, run.history.events
-        conflict = _conflict(run.moves)
+        conflict = _conflict(run.moves) if verdict.outcome == "violated" else None
         if conflict:
             notes = [f"Steps {conflict[0] + 1} and {conflict[1] + 1} conflict.", *notes]
         counts = [counted(len(run.scenario.agents), "agent")]
@@ -107,10 +108,19 @@ def _conflict(moves: Sequence[Move]) -> tuple[int, int] | None:
         victim = next(m.agent for m in reversed(moves[:switch]) if m.step.verb != "reply")
         resumed = [index for index in range(switch, len(moves)) if moves[index].agent == victim]
         for later in resumed:
-            for earlier in range(switch, resumed[0]):
-                if moves[earlier].footprint.conflicts(moves[later].footprint):
-                    return earlier, later
+            rivals = [
+                earlier
+                for earlier in range(switch, resumed[0])
+                if moves[earlier].footprint.conflicts(moves[later].footprint)
+            ]
+            if rivals:
+                return min(rivals, key=lambda earlier: _weight(moves[earlier])), later
     return None
+
+
+def _weight(move: Move) -> int:
+    """Of the steps that conflict, one that looks at a name or a size tells the least."""
+    return 2 if move.step.verb == "begin" else move.step.verb in ("stat", "open")
 
 
 def _move_rows(

@@ -70,6 +70,16 @@ CALLS = (
     SystemCall("utimensat", 280, 88, "touch", _PATH_AT),
     SystemCall("chmod", 90, None, "touch", _PATH),
     SystemCall("fchmodat", 268, 53, "touch", _PATH_AT),
+    SystemCall("fchmod", 91, 52, "touch"),
+    SystemCall("setxattr", 188, 5, "touch", _PATH),
+    SystemCall("lsetxattr", 189, 6, "touch", _PATH),
+    SystemCall("fsetxattr", 190, 7, "touch"),
+    SystemCall("removexattr", 197, 14, "touch", _PATH),
+    SystemCall("lremovexattr", 198, 15, "touch", _PATH),
+    SystemCall("fremovexattr", 199, 16, "touch"),
+    SystemCall("getxattr", 191, 8, "stat", _PATH),
+    SystemCall("lgetxattr", 192, 9, "stat", _PATH),
+    SystemCall("fgetxattr", 193, 10, "stat"),
     SystemCall("read", 0, 63, "read"),
     SystemCall("pread64", 17, 67, "read"),
     SystemCall("readv", 19, 65, "read"),
@@ -93,7 +103,8 @@ CALLS = (
     SystemCall("fcntl", 72, 25, "lock", only_if=(1, _LOCK_COMMANDS)),
     SystemCall("close", 3, 57, "close"),
     SystemCall("connect", 42, 203, "connect"),
-    SystemCall("mmap", 9, 222, "share", fd=4, only_if=(3, (1, 3, 0x11, 0x8001))),
+    SystemCall("mmap", 9, 222, "share", fd=4),
+    SystemCall("shmat", 30, 196, "share"),
     SystemCall("nanosleep", 35, 101, "sleep"),
     SystemCall("clock_nanosleep", 230, 115, "sleep"),
     SystemCall("select", 23, None, "sleep", only_if=(0, (0,))),
@@ -103,9 +114,10 @@ CALLS = (
 )
 
 _LOAD, _JUMP_IF_EQUAL, _RETURN = 0x20, 0x15, 0x06
+_NO_FD = 2**32 - 1
 _ALLOW, _REPORT, _FAIL = 0x7FFF0000, 0x7FC00000, 0x00050000
 _NUMBER_AT, _ARCHITECTURE_AT, _ARGUMENTS_AT = 0, 4, 16
-_QUIET_FDS = (2, PRIVATE_FD, PRIVATE_FD + 1)
+_QUIET_FDS = (2, PRIVATE_FD, PRIVATE_FD + 1, _NO_FD)
 
 _Code = list[tuple[int, int, int, int]]
 
@@ -132,7 +144,7 @@ def filter_program(machine: str) -> bytes:
 def _decide(call: SystemCall) -> _Code:
     if call.only_if:
         return _by_argument(*call.only_if, _REPORT, otherwise=_ALLOW)
-    if call.paths or call.verb == "sleep":
+    if call.paths or call.verb == "sleep" or call.name == "shmat":
         return _answer(_REPORT)
     return _by_argument(call.fd, _QUIET_FDS, _ALLOW, otherwise=_REPORT)
 

@@ -4,6 +4,7 @@
 # ruff: noqa: PTH115, PTH208
 
 import fcntl
+import mmap
 import os
 import struct
 from collections.abc import Sequence
@@ -21,8 +22,14 @@ from mailwright_sim.stepping.steps import (
     within,
 )
 
+IN_A_SERVER = "steps cannot see inside a server"
+IN_MEMORY = "steps cannot see into shared memory"
+ELSEWHERE = "the backend changes files outside its store"
+
 _AT_FDCWD = 2**32 - 100
 _PAYLOAD_BYTES = 200
+_CHANGING = {"write", "truncate", "lock", "mkdir", "make", "link", "rename", "remove"}
+_NO_FILES = ("/dev/null", "/dev/pts/", "/dev/tty", "/proc/", "/memfd:")
 _PATH_BYTES = (256, 4096)
 _RANGE_VERBS = {fcntl.F_RDLCK: "share-lock", fcntl.F_WRLCK: "lock", fcntl.F_UNLCK: "unlock"}
 _FLOCK_VERBS = {fcntl.LOCK_SH: "share-lock", fcntl.LOCK_EX: "lock", fcntl.LOCK_UN: "unlock"}
@@ -36,26 +43,29 @@ class Decoder:
 
     def __init__(self, pid: int) -> None:
         self.store = ""
-        self.shares_memory = False
-        self.has_server = False
+        self.blind_spots: set[str] = set()
+        """What the process has done in this store's life that its steps do not show."""
         self._servers: set[str] = set()
         self._pid = pid
         self._memory = os.open(f"/proc/{pid}/mem", os.O_RDONLY)
 
     def turn_to(self, store: str) -> None:
         self.store = store
-        self.shares_memory = False
+        self.blind_spots = set()
 
     def close(self) -> None:
         os.close(self._memory)
 
     def note(self, thread: int, call: SystemCall, args: Sequence[int]) -> None:
-        """Remember a `connect` or a shared mapping, which explain later steps."""
+        """Remember a `connect` or a mapping, which explain later steps or the lack of them."""
+        if call.name == "shmat":
+            self.blind_spots.add(IN_MEMORY)
+            return
         target = os.readlink(_link(thread, args[call.fd]))
         if call.verb == "connect":
             self._servers.add(target)
-        elif self.store and self.store in target:
-            self.shares_memory = True
+        elif (self.store and self.store in target) or _is_shared_and_writable(*args[2:4]):
+            self.blind_spots.add(IN_MEMORY)
 
     def server_descriptors(self) -> list[int]:
         numbers = os.listdir(f"/proc/{self._pid}/fd") if self._servers else []
@@ -74,6 +84,7 @@ class Decoder:
                 path = f"{os.readlink(_link(held.thread, folder))}/{path}"
             paths.append(os.path.normpath(path))
         if self.store not in paths[0] and self.store not in paths[-1]:
+            self._note_outside(call, paths[-1])
             return None
         return FileStep(held, call.verb, self.store, paths, flags=self._flags(held, call, args))
 
@@ -82,13 +93,18 @@ class Decoder:
         path = os.readlink(via)
         if self.store not in path:
             if call.verb != "write" or path not in self._servers:
+                self._note_outside(call, path)
                 return None
-            self.has_server = True
-            return ServerStep(held, self._payload(held, args))
+            self.blind_spots.add(IN_A_SERVER)
+            return ServerStep(held, args[call.fd], self._payload(held, args))
         path = path.removesuffix(" (deleted)")
         if call.verb in ("lock", "close"):
             return self._on_lock(held, within(self.store, path), via, args)
         return FileStep(held, call.verb, self.store, [path], via)
+
+    def _note_outside(self, call: SystemCall, path: str) -> None:
+        if call.verb in _CHANGING and path.startswith("/") and not path.startswith(_NO_FILES):
+            self.blind_spots.add(ELSEWHERE)
 
     def _on_lock(self, held: Held, name: str, via: str, args: Sequence[int]) -> LockStep | None:
         if held.name == "close":
@@ -140,6 +156,10 @@ class Decoder:
             if thread == self._pid:
                 memory, self._memory = self._memory, memory
             os.close(memory)
+
+
+def _is_shared_and_writable(protection: int, flags: int) -> bool:
+    return bool(protection & mmap.PROT_WRITE and flags & mmap.MAP_SHARED)
 
 
 def _link(thread: int, descriptor: int) -> str:

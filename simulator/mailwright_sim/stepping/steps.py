@@ -6,6 +6,7 @@
 import fcntl
 import os
 import re
+import socket
 import struct
 from collections.abc import Hashable
 from typing import NamedTuple
@@ -13,6 +14,7 @@ from typing import NamedTuple
 from mailwright_sim.footprint import NOTHING, Footprint
 from mailwright_sim.step import FaultKind, Step
 from mailwright_sim.stepping.calls import F_OFD_GETLK
+from mailwright_sim.stepping.connections import borrow
 
 FLOCK = struct.Struct("hhqqi4x")
 _LOCK_BUCKETS = 16
@@ -155,10 +157,10 @@ class LockStep(HeldStep):
 class ServerStep(HeldStep):
     """Only a command's name is shown, because the rest can hold a password."""
 
-    __slots__ = ("_payload",)
+    __slots__ = ("_descriptor", "_payload")
 
-    def __init__(self, held: Held, payload: bytes) -> None:
-        self.held, self.verb, self._payload = held, "ask", payload
+    def __init__(self, held: Held, descriptor: int, payload: bytes) -> None:
+        self.held, self.verb, self._descriptor, self._payload = held, "ask", descriptor, payload
         is_postgres_password = payload.startswith(b"p\0")
         command = None if is_postgres_password else re.search(rb"\b[A-Z]{3,}\b", payload)
         self.subject = f"the server: {command[0].decode()}" if command else "the server"
@@ -169,6 +171,18 @@ class ServerStep(HeldStep):
 
     def footprint(self) -> Footprint:
         return Footprint(writes=("server",))
+
+    def admits(self, fault: FaultKind) -> bool:
+        if fault != "ECONNRESET":
+            return fault == "kill"
+        try:
+            self.connection().close()
+        except OSError:
+            return False
+        return True
+
+    def connection(self) -> socket.socket:
+        return borrow(self.held.thread, self._descriptor)
 
 
 def within(store: str, path: str) -> str:

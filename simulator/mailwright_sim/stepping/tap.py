@@ -5,7 +5,6 @@ waits for anything it does so in `Taps.wait`, which serves every filtered proces
 """
 
 import contextlib
-import ctypes
 import fcntl
 import os
 import platform
@@ -17,12 +16,12 @@ from collections.abc import Iterable
 from pathlib import Path
 
 from mailwright_sim.stepping.calls import by_number
+from mailwright_sim.stepping.connections import borrow
 from mailwright_sim.stepping.decoder import Decoder
 from mailwright_sim.stepping.steps import Held, HeldStep
 
 _RECEIVE, _SEND, _SET_FLAGS = 0xC0502100, 0xC0182101, 0x40082104
 _SYNC_WAKE_UP = _CONTINUE = 1
-_PIDFD_GETFD = 438
 _NOTIFICATION = struct.Struct("QI4xi12x6Q")
 _BLANK = bytes(_NOTIFICATION.size)
 _ANSWER = struct.Struct("QqiI")
@@ -100,16 +99,7 @@ class Tap:
 
     def borrow_connections(self) -> list[socket.socket]:
         """Copies of its sockets to servers. Raises OSError where that is not allowed."""
-        copies = []
-        for descriptor in self.decoder.server_descriptors():
-            process = os.pidfd_open(self._pid)
-            arguments = map(ctypes.c_long, (_PIDFD_GETFD, process, descriptor, 0))
-            copy = ctypes.CDLL(None).syscall(*arguments)
-            os.close(process)
-            if copy < 0:
-                raise PermissionError
-            copies.append(socket.socket(fileno=copy))
-        return copies
+        return [borrow(self._pid, descriptor) for descriptor in self.decoder.server_descriptors()]
 
     def _may_skip_sleep(self, thread: int) -> bool:
         if thread != self._last_thread:

@@ -1,0 +1,133 @@
+"""Schedules a second and time to the first failure: stepping, free-running stress and frontrun.
+
+All three run one workload, `claimers` on the planted SQLite mailbox: make a store with two
+messages, let two processes claim, drain it, and check that each message came out once. It needs
+frontrun (`pip install frontrun`).
+"""
+
+import json
+import shutil
+import statistics
+import tempfile
+import time
+from pathlib import Path
+
+import frontrun
+
+from mailwright_conformance import backends
+from mailwright_conformance.planted.races_sqlite import Backend
+from mailwright_conformance.scenarios import SCENARIOS
+from mailwright_conformance.scenarios.judging import judge_runs_by
+from mailwright_sim import Pool, Verdict
+from mailwright_sim.search.explore import Budget, explore
+from mailwright_sim.trial import Trial
+
+ROUNDS = 5
+SCHEDULES = 100
+MOST_STRESS_RUNS = 5000
+
+
+class Timings:
+    """One search. Its first schedule, which starts the processes, is no part of the rate."""
+
+    def __init__(self):
+        self.began, self.ends, self.first_failure = time.perf_counter(), [], None
+
+    def note(self, *, failed):
+        self.ends.append(time.perf_counter())
+        if failed and not self.first_failure:
+            self.first_failure = len(self.ends), self.ends[-1] - self.began
+
+    @property
+    def rate(self):
+        return (len(self.ends) - 1) / (self.ends[-1] - self.ends[0])
+
+
+def with_mailwright(level, seed):
+    timings, judge = Timings(), judge_runs_by(["delivery.once"])
+
+    def judge_and_go_on(run):
+        timings.note(failed=judge(run).outcome == "violated")
+        return Verdict("held")
+
+    with Pool(backends.resolve("planted:sqlite-select-then-delete")) as pool:
+        trial = Trial(pool, SCENARIOS["claimers"](pool.profile), judge_and_go_on, level, seed)
+        while not timings.ends or (
+            not timings.first_failure and len(timings.ends) < MOST_STRESS_RUNS
+        ):
+            explore(trial, Budget(SCHEDULES, systematic=SCHEDULES))
+    return timings
+
+
+def claimed(folder):
+    mailbox = Backend()
+    mailbox.open(folder)
+    try:
+        return [message["body"] for message in mailbox.claim("chat")["messages"]]
+    finally:
+        mailbox.close()
+
+
+def claimer(folder):
+    bodies = claimed(folder)
+    with Path(folder, "claimed").open("a") as log:
+        log.write(json.dumps(bodies) + "\n")
+
+
+def with_frontrun(scratch):
+    timings, folder = Timings(), Path(scratch, "store")
+
+    def setup():
+        shutil.rmtree(folder, ignore_errors=True)
+        folder.mkdir()
+        mailbox = Backend()
+        mailbox.setup(str(folder))
+        mailbox.open(str(folder))
+        for body in ("report 1", "report 2"):
+            mailbox.send("nightly", "chat", body, None)
+        mailbox.close()
+        return str(folder)
+
+    def each_came_once(_):
+        claims = map(json.loads, (folder / "claimed").read_text().splitlines())
+        bodies = sorted(body for claim in (*claims, claimed(folder)) for body in claim)
+        timings.note(failed=bodies != ["report 1", "report 2"])
+        return True
+
+    frontrun.explore(
+        setup=setup,
+        workers=claimer,
+        count=2,
+        invariant=each_came_once,
+        execution="process",
+        reuse_workers=True,
+        preemption_bound=None,
+        max_executions=SCHEDULES,
+    )
+    return timings
+
+
+def main():
+    with tempfile.TemporaryDirectory(dir="/dev/shm") as scratch:
+        ways = {
+            "mailwright, stepping": lambda seed: with_mailwright("steps", seed),
+            "free-running stress": lambda seed: with_mailwright("barrier", seed),
+            "frontrun, workers reused": lambda _: with_frontrun(scratch),
+        }
+        rounds = [[way(seed) for way in ways.values()] for seed in range(ROUNDS)]
+    columns = dict(zip(ways, zip(*rounds, strict=True), strict=True))
+    rates = {name: statistics.median(t.rate for t in each) for name, each in columns.items()}
+    print("| search | schedules a second | against frontrun | first failure | after, from start |")
+    print("| --- " * 5 + "|")
+    for name, each in columns.items():
+        found = [t.first_failure for t in each if t.first_failure]
+        first = "none | -"
+        if found:
+            number, seconds = map(statistics.median, zip(*found, strict=True))
+            first = f"schedule {number:.0f} ({len(found)} of {ROUNDS} searches) | {seconds:.2f} s"
+        ratio = rates[name] / rates["frontrun, workers reused"]
+        print(f"| {name} | {rates[name]:.0f} | {ratio:.2f}x | {first} |")
+
+
+if __name__ == "__main__":
+    main()
