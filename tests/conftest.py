@@ -5,7 +5,7 @@ import sys
 
 import pytest
 
-pytest_plugins = ["pytester"]
+pytest_plugins = ["pytester", "postgres_server"]
 
 COMMAND_SECONDS = 240
 

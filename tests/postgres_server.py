@@ -109,7 +109,7 @@ def initdb(program):
 
 @pytest.fixture(scope="session")
 def postgres_server(initdb):
-    """Shared by all tests, so never stop it. `new_store_url()` names an empty store in it."""
+    """Shared by all tests, so never stop it."""
     with PostgresServer(initdb) as server:
         yield server
 
@@ -117,3 +117,9 @@ def postgres_server(initdb):
 @pytest.fixture(scope="session")
 def postgres_url(postgres_server):
     return postgres_server.url
+
+
+@pytest.fixture
+def postgres_store_url(postgres_server):
+    """The URL of an empty store, for `open_store` or `[messages] store`."""
+    return postgres_server.new_store_url()

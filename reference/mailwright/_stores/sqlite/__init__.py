@@ -2,7 +2,7 @@
 
 from datetime import UTC, datetime
 from pathlib import Path
-from random import Random
+from typing import TYPE_CHECKING
 
 from mailwright._stores.files import disk
 from mailwright._stores.files.presence import Presences
@@ -11,11 +11,14 @@ from mailwright._stores.sql.mail import SqlMail
 from mailwright._stores.sql.tables import SqlTables
 from mailwright._stores.sqlite.database import SqliteDatabase
 
+if TYPE_CHECKING:
+    from random import Random
+
 
 class SqliteStore:
     """Making one touches nothing on disk."""
 
-    def __init__(self, directory: Path, random: Random | None = None) -> None:
+    def __init__(self, directory: Path, random: "Random | None" = None) -> None:
         folder = directory.absolute() / ".sqlite"
         self.database = SqliteDatabase(folder)
         self.mail = SqlMail(self.database, self)

@@ -15,6 +15,7 @@ import sqlite3
 import sys
 import threading
 import weakref
+import zlib
 from collections.abc import Collection, Iterator, Sequence
 from pathlib import Path
 
@@ -87,8 +88,8 @@ class SqliteDatabase:
             _databases.add(self)
 
     def bell(self, channel: str) -> str:
-        """The folder that a channel's watchers watch. Sessions come and go, so they share one."""
-        return f"{self._bells}/{'.sessions' if channel[0] == '.' else channel}"
+        """The folder that a channel's watchers watch. All share 256, so that none pile up."""
+        return f"{self._bells}/{zlib.crc32(channel.encode()) % 256:02x}"
 
     @contextlib.contextmanager
     def transaction(self, lock: str) -> Iterator[None]:
@@ -125,8 +126,9 @@ class SqliteDatabase:
         opened = self._held()
         try:
             # Sessions are read under the lock, so theirs can ring where no death can prevent it.
-            if early := [channel for channel in wakes if channel[0] == "."]:
-                self._ring(early[0])
+            for channel in wakes:
+                if channel[0] == ".":
+                    self._ring(channel)
             opened.cursor.execute("COMMIT")
             fcntl.flock(opened.lock, fcntl.LOCK_UN)
             self._in_transaction = False

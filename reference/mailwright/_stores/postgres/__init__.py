@@ -1,0 +1,16 @@
+"""The PostgreSQL store. psycopg is an extra, so nothing that needs it is imported up here."""
+
+from importlib.util import find_spec
+from random import Random
+
+from mailwright._errors import ConfigError
+from mailwright._stores.interface import Store
+
+
+def connect(url: str, random: Random | None = None) -> Store:
+    if not find_spec("psycopg"):
+        raise ConfigError("a PostgreSQL store needs psycopg: pip install 'mailwright[postgres]'")
+    from mailwright._stores.postgres.address import Address
+    from mailwright._stores.postgres.store import PostgresStore
+
+    return PostgresStore(Address(url), random)

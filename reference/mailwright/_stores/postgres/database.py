@@ -1,0 +1,87 @@
+"""Statements and transactions. Each thread borrows a connection, so none waits for another."""
+
+import contextlib
+import threading
+from collections.abc import Collection, Iterator, Sequence
+
+from mailwright._errors import StoreError
+from mailwright._stores.postgres import schema
+from mailwright._stores.postgres.address import Address
+from mailwright._stores.postgres.connection import Connection
+from mailwright._stores.sql.database import OUTCOME_UNKNOWN, Row
+
+MAX_SPARE_CONNECTIONS = 4
+
+
+class _ThreadState(threading.local):
+    in_transaction: Connection | None = None
+
+
+class PostgresDatabase:
+    def __init__(self, address: Address) -> None:
+        self._address = address
+        self._spare: list[Connection] = []
+        self._thread = _ThreadState()
+
+    @contextlib.contextmanager
+    def transaction(self, lock: str) -> Iterator[None]:
+        if self._thread.in_transaction:
+            raise StoreError("the store cannot be changed from inside one of its transactions")
+        connection = self._borrow()
+        try:
+            self._thread.in_transaction = connection
+            connection.script(f"BEGIN; SELECT pg_advisory_xact_lock({self._address.key(lock)})")
+            yield
+        finally:
+            unfinished, self._thread.in_transaction = self._thread.in_transaction, None
+            if unfinished and not connection.closed:
+                with contextlib.suppress(StoreError):
+                    connection.script("ROLLBACK")
+            self._give_back(connection)
+
+    def run(self, statement: str, *parameters: object) -> list[Row]:
+        if connection := self._thread.in_transaction:
+            return connection.run(statement, *parameters)
+        connection = self._borrow()
+        try:
+            return connection.run(statement, *parameters)
+        finally:
+            self._give_back(connection)
+
+    def run_each(self, statement: str, rows: Sequence[Row]) -> None:
+        assert self._thread.in_transaction
+        self._thread.in_transaction.run_each(statement, rows)
+
+    def commit(self, wakes: Collection[str] = (), *, durable: bool) -> None:
+        """Always durable: a server can crash under receivers that live on and remember.
+
+        Transactions that notify commit one at a time, across the whole server. So the notice comes
+        after the commit, in the same packet, where our death cannot come between them.
+        """
+        connection, self._thread.in_transaction = self._thread.in_transaction, None
+        assert connection
+        notices = "".join(f"; NOTIFY {self._address.channel(channel)}" for channel in wakes)
+        connection.script(f"COMMIT{notices}", OUTCOME_UNKNOWN)
+
+    def close(self) -> None:
+        while self._spare:
+            self._spare.pop().close()
+
+    def _borrow(self) -> Connection:
+        with contextlib.suppress(IndexError):
+            while not (connection := self._spare.pop()).is_alive():
+                pass
+            return connection
+        connection = Connection(self._address)
+        try:
+            schema.prepare(connection, self._address)
+        except BaseException:
+            connection.close()
+            raise
+        return connection
+
+    def _give_back(self, connection: Connection) -> None:
+        if connection.is_idle and len(self._spare) < MAX_SPARE_CONNECTIONS:
+            self._spare.append(connection)
+        else:
+            connection.close()

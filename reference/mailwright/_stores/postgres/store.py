@@ -1,0 +1,40 @@
+"""The parts of the PostgreSQL store, put together."""
+
+from datetime import datetime
+from random import Random
+
+from mailwright._stores.interface import Presence, Watch
+from mailwright._stores.postgres.address import Address
+from mailwright._stores.postgres.database import PostgresDatabase
+from mailwright._stores.postgres.presence import Presences
+from mailwright._stores.postgres.watch import ChannelWatch
+from mailwright._stores.sql.mail import SqlMail
+from mailwright._stores.sql.rows import parse_time
+from mailwright._stores.sql.tables import SqlTables
+
+
+class PostgresStore:
+    """Making one does not connect."""
+
+    def __init__(self, address: Address, random: Random | None = None) -> None:
+        self.address = address
+        self.database = PostgresDatabase(address)
+        self.mail = SqlMail(self.database, self)
+        self.tables = SqlTables(self.database)
+        self._presences = Presences(address, self.database, random)
+
+    def now(self) -> datetime:
+        return parse_time(self.database.run("SELECT clock_timestamp()")[0][0])
+
+    def presence(self) -> Presence:
+        return self._presences.create()
+
+    def is_present(self, token: str) -> bool:
+        return self._presences.is_present(token)
+
+    def watch(self, channel: str) -> Watch:
+        return ChannelWatch(self.address, channel)
+
+    def close(self) -> None:
+        self._presences.close()
+        self.database.close()

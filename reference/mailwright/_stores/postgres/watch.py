@@ -1,0 +1,39 @@
+"""Hears of a channel's changes by LISTEN."""
+
+import selectors
+
+from mailwright._errors import StoreError
+from mailwright._stores.postgres.address import Address
+from mailwright._stores.postgres.connection import Connection
+
+
+class ChannelWatch:
+    """Its descriptor is a selector's, which stays the same when the connection is replaced."""
+
+    def __init__(self, address: Address, channel: str) -> None:
+        self._address = address
+        self._channel = address.channel(channel)
+        self._connection = self._listen()
+        self._selector = selectors.DefaultSelector()
+        self._selector.register(self._connection.fileno(), selectors.EVENT_READ)
+
+    def fileno(self) -> int:
+        return self._selector.fileno()
+
+    def clear(self) -> None:
+        """This blocks only to reconnect. The check that follows finds what came meanwhile."""
+        try:
+            self._connection.discard_notifications()
+        except StoreError:
+            lost, self._connection = self._connection, self._listen()
+            self._selector.unregister(lost.fileno())
+            self._selector.register(self._connection.fileno(), selectors.EVENT_READ)
+
+    def close(self) -> None:
+        self._selector.close()
+        self._connection.close()
+
+    def _listen(self) -> Connection:
+        connection = Connection(self._address)
+        connection.script(f"LISTEN {self._channel}")
+        return connection
