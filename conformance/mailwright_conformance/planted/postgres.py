@@ -5,6 +5,7 @@ finds it still true, and takes the message too. No schedule of whole statements 
 """
 
 import sys
+from functools import partial
 from typing import Any, ClassVar
 
 from mailwright_conformance.planted.registry import Bug, register
@@ -31,9 +32,7 @@ class Backend:
     def __init__(self) -> None:
         import psycopg.rows  # An extra, and every module here is loaded to list the bugs.
 
-        self._connect = lambda url: psycopg.connect(
-            url, autocommit=True, row_factory=psycopg.rows.dict_row
-        )
+        self._connect = partial(psycopg.connect, autocommit=True, row_factory=psycopg.rows.dict_row)
 
     def setup(self, namespace: str, options: dict[str, str]) -> None:
         with self._connect(options["url"]) as connection:
