@@ -59,7 +59,9 @@ def _set_switch(*, on: bool) -> None:
 def _with_switch(content: bytes, *, on: bool) -> bytes:
     import tomlkit
 
-    document = tomlkit.parse(content.decode("utf-8-sig").replace("\r\n", "\n"))
+    text = content.decode("utf-8-sig").replace("\r\n", "\n")
+    # tomlkit would run a new key into a last line that has no line break.
+    document = tomlkit.parse(text and text.removesuffix("\n") + "\n")
     messages: MutableMapping[str, object] = document.setdefault("messages", tomlkit.table())
     messages["enabled"] = on
     edited = tomlkit.dumps(document).encode()

@@ -16,8 +16,6 @@ if TYPE_CHECKING:
 
     from mailwright._stores.files.tables import FileTables
 
-SESSIONS_BELL = ".bell"
-
 
 class FileStore:
     """Making one touches nothing on disk."""
