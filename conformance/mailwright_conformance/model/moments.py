@@ -14,6 +14,7 @@ class Moment:
 
     `mishap` is the rule that answers for damage so far: that of the latest fault, kill in the
     middle of a call, or tampering. `travel` adds up all of the clock's forward movement.
+    A `severed` call lost its connection, so its process may be taken for dead before it is killed.
     """
 
     event: Event
@@ -30,6 +31,7 @@ class Moment:
     refusal: Refusal | None = None
     unknown: bool = False
     faulted: bool = False
+    severed: bool = False
     alone: bool = True
 
     def precedes(self, other: "Moment") -> bool:
@@ -90,6 +92,7 @@ def _strike(event: Death | Fault, running: list[Moment]) -> str | None:
     if isinstance(event, Fault):
         if hit:
             hit.faulted = True
+            hit.severed |= event.errno == "ECONNRESET"
         return "fault.honest"
     if hit:
         hit.ended = event.began - 0.5

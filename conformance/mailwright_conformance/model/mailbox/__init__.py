@@ -50,6 +50,8 @@ def prepare(
                 asked_ms[event.request.recipient] = at.now_ms
                 shown.update(mail.id for mail in (event.result.messages if event.result else ()))
             acts += _acts_of_call(at, event)
+            if at.severed:
+                acts.append(Act(handover.die, at, (), at.ended, chained=True))
             if (at.unknown or at.faulted) and at.mishap not in claimed:
                 acts += [Act(handover.harm, at, (), at.ended)] * 2
         elif isinstance(event, Death):

@@ -53,8 +53,8 @@ def claim(state: Mailboxes, at: Moment, request: Claim, result: Claimed | None) 
         _check_not_withheld(state, at, run, request)
     state.unreadable -= result.unreadable
     if state.unreadable < 0:
-        rule = "crash.unblocked" if at.mishap == "crash.send" else at.mishap or "store.poison"
-        state.breach(rule, "only a damaged record is reported as unreadable, and only once")
+        expected = "only a damaged record is reported as unreadable, and only once"
+        state.breach(at.mishap or "store.poison", expected)
         state.unreadable = 0
 
 

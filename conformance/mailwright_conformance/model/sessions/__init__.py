@@ -56,6 +56,8 @@ def prepare(history: History, moments: list[Moment], claimed: Claims) -> tuple[S
         event = at.event
         if isinstance(event, Call) and type(event.request) in OPERATIONS:
             acts.append(_act_of_call(at, event, moments))
+            if at.severed:
+                acts.append(Act(lifetime.die, at, (), at.ended, chained=acts[-1].ended == at.ended))
             if (at.unknown or at.faulted) and at.mishap not in claimed:
                 acts += [Act(lifetime.harm, at, (), at.ended)] * 2
         elif isinstance(event, Drained):
