@@ -1,10 +1,11 @@
 """What a step touches, and so whether its order against another step can matter."""
 
 from collections.abc import Hashable
-from typing import NamedTuple
+
+from msgspec import Struct
 
 
-class Footprint(NamedTuple):
+class Footprint(Struct, frozen=True, gc=False):
     """`updates` are changes that commute with each other, such as two new names in one folder.
 
     `waits` marks a lock request that blocks until its holder lets go, which is an update.
@@ -16,12 +17,10 @@ class Footprint(NamedTuple):
     waits: bool = False
 
     def conflicts(self, other: "Footprint") -> bool:
-        return self._disturbs(other) or other._disturbs(self)
-
-    def _disturbs(self, other: "Footprint") -> bool:
-        touched = other.reads + other.writes + other.updates
-        return any(thing in touched for thing in self.writes) or any(
-            thing in other.reads for thing in self.updates
+        mine, its = {*self.reads, *self.writes}, {*other.reads, *other.writes}
+        return not (
+            mine.isdisjoint(other.writes + other.updates)
+            and its.isdisjoint(self.writes + self.updates)
         )
 
 

@@ -1,7 +1,6 @@
 """Who moved when, and the interface of whatever decides that."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
 from typing import Annotated, Any, NamedTuple, Protocol
 
 from msgspec import Meta, Struct
@@ -29,8 +28,7 @@ class Chooser(Protocol):
         """
 
 
-@dataclass(slots=True)
-class Move:
+class Move(Struct):
     """A step that was taken. It `preempts` if the agent before it could have gone on."""
 
     agent: str

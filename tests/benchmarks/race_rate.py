@@ -2,7 +2,7 @@
 
 All three run one workload, `claimers` on the planted SQLite mailbox: make a store with two
 messages, let two processes claim, drain it, and check that each message came out once. It needs
-frontrun (`pip install frontrun`).
+frontrun (`pip install "frontrun[process]"`).
 """
 
 import json
@@ -94,7 +94,7 @@ def with_frontrun(scratch):
         timings.note(failed=bodies != ["report 1", "report 2"])
         return True
 
-    frontrun.explore(
+    result = frontrun.explore(
         setup=setup,
         workers=claimer,
         count=2,
@@ -104,6 +104,7 @@ def with_frontrun(scratch):
         preemption_bound=None,
         max_executions=SCHEDULES,
     )
+    assert timings.ends, result.explanation
     return timings
 
 

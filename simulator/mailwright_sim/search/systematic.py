@@ -14,7 +14,8 @@ import itertools
 from collections import defaultdict
 from collections.abc import Hashable, Iterator, Mapping
 from dataclasses import dataclass, field
-from typing import NamedTuple
+
+from msgspec import Struct
 
 from mailwright_sim.footprint import Footprint
 from mailwright_sim.schedule import Choice
@@ -38,7 +39,7 @@ class _Node:
         return backwards[::-1]
 
 
-class _Event(NamedTuple):
+class _Event(Struct):
     """A move, with what was true of the state before it."""
 
     agent: str
@@ -143,9 +144,8 @@ class _Walk:
         for sibling in itertools.takewhile(agent.__ne__, node.children):
             if sibling in ready:
                 self._asleep[sibling] = ready[sibling].footprint()
-        self._asleep = {
-            name: its for name, its in self._asleep.items() if not its.conflicts(footprint)
-        }
+        for name in [name for name, its in self._asleep.items() if its.conflicts(footprint)]:
+            del self._asleep[name]
         self._preemptions += agent != self._running and self._running in ready
 
 

@@ -103,7 +103,7 @@ def counted(count: int, noun: str) -> str:
 
 
 def _conflict(moves: Sequence[Move]) -> tuple[int, int] | None:
-    """The first step that a preemption put off, and the step that got in before it."""
+    """The first step that a preemption put off, and the last that got in before it and clashes."""
     for switch in (index for index, move in enumerate(moves) if move.preempts):
         victim = next(m.agent for m in reversed(moves[:switch]) if m.step.verb != "reply")
         resumed = [index for index in range(switch, len(moves)) if moves[index].agent == victim]
@@ -114,7 +114,7 @@ def _conflict(moves: Sequence[Move]) -> tuple[int, int] | None:
                 if moves[earlier].footprint.conflicts(moves[later].footprint)
             ]
             if rivals:
-                return min(rivals, key=lambda earlier: _weight(moves[earlier])), later
+                return min(reversed(rivals), key=lambda earlier: _weight(moves[earlier])), later
     return None
 
 

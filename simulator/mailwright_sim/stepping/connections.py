@@ -2,6 +2,7 @@
 
 import contextlib
 import ctypes
+import functools
 import os
 import select
 import socket
@@ -20,6 +21,15 @@ def borrow(thread: int, descriptor: int) -> socket.socket:
     if copy < 0:
         raise PermissionError
     return socket.socket(fileno=copy)
+
+
+@functools.cache
+def can_borrow() -> bool:
+    """Docker's default profile, for one, denies the call."""
+    with socket.socket(socket.AF_UNIX) as own, contextlib.suppress(OSError):
+        borrow(os.getpid(), own.fileno()).close()
+        return True
+    return False
 
 
 def hang_up(connection: socket.socket) -> None:

@@ -1,20 +1,22 @@
 """Held system calls as steps: on files, on locks, and to a server."""
 
 # This runs for every system call of every schedule, where pathlib would cost more than the call.
-# ruff: noqa: PTH112, PTH116, PTH119, PTH120
+# ruff: noqa: PTH116, PTH119, PTH120
 
 import fcntl
 import os
 import re
 import socket
+import stat
 import struct
 from collections.abc import Hashable
-from typing import NamedTuple
+
+from msgspec import Struct
 
 from mailwright_sim.footprint import NOTHING, Footprint
 from mailwright_sim.step import FaultKind, Step
 from mailwright_sim.stepping.calls import F_OFD_GETLK
-from mailwright_sim.stepping.connections import borrow
+from mailwright_sim.stepping.connections import borrow, can_borrow
 
 FLOCK = struct.Struct("hhqqi4x")
 _LOCK_BUCKETS = 16
@@ -22,7 +24,7 @@ _NEED_SPACE = {"create", "mkdir", "make", "link", "rename", "write", "sync"}
 _BY_POSITION = {"read", "write", "list", "sync"}
 
 
-class Held(NamedTuple):
+class Held(Struct, gc=False):
     """A system call at which a thread is waiting for our answer."""
 
     id: int
@@ -60,16 +62,16 @@ class FileStep(HeldStep):
 
     def footprint(self) -> Footprint:
         """Names are paths. An inode stands for a file's bytes or a folder's entries."""
+        if self.verb == "sync":
+            return NOTHING
         source, target = self.paths[0], self.paths[-1]
-        inode = _inode(self.via or target)
+        inode, is_folder = _look_up(self.via or target)
         names = () if self.via else tuple(n for path in self.paths for n in self._lookups(path))
         match self.verb:
-            case "sync":
-                return NOTHING
             case "read" | "list" | "watch":
                 return Footprint((*names, inode))
             case "stat":
-                size = () if os.path.isdir(self.via or target) else (inode,)
+                size = () if is_folder else (inode,)
                 return Footprint((*names, *size, ("metadata", inode)) if inode else names)
             case "touch":
                 return Footprint(names, (("metadata", inode),))
@@ -80,7 +82,7 @@ class FileStep(HeldStep):
             case "create" | "mkdir" | "make" | "link" if not inode:
                 return self._relinking(names, [target])
             case "remove" | "rename" if _inode(source):
-                emptiness = (inode,) if os.path.isdir(target) else ()
+                emptiness = (inode,) if is_folder else ()
                 return self._relinking(names + emptiness, self.paths)
         return Footprint(names)
 
@@ -173,13 +175,7 @@ class ServerStep(HeldStep):
         return Footprint(writes=("server",))
 
     def admits(self, fault: FaultKind) -> bool:
-        if fault != "ECONNRESET":
-            return fault == "kill"
-        try:
-            self.connection().close()
-        except OSError:
-            return False
-        return True
+        return fault == "kill" or (fault == "ECONNRESET" and can_borrow())
 
     def connection(self) -> socket.socket:
         return borrow(self.held.thread, self._descriptor)
@@ -204,8 +200,13 @@ def locks_held(via: str) -> bytes:
 
 
 def _inode(path: str) -> int:
-    """0 if there is no such file."""
+    return _look_up(path)[0]
+
+
+def _look_up(path: str) -> tuple[int, bool]:
+    """The inode, which is 0 if there is no such file, and whether it is a folder."""
     try:
-        return os.stat(path, follow_symlinks=path.startswith("/proc/")).st_ino
+        status = os.stat(path, follow_symlinks=path.startswith("/proc/"))
     except OSError:
-        return 0
+        return 0, False
+    return status.st_ino, stat.S_ISDIR(status.st_mode)

@@ -41,7 +41,10 @@ class Tap:
         """How often it has slept since its last step."""
         self.helpers: set[int] = set()
         """Its other threads and processes that have made a call while it was held."""
+        self.is_alone = True
+        """No other thread or process has ever made a call."""
         self._pid = self._last_thread = pid
+        self._ever_locked: set[int] = set()
         self._calls = by_number(platform.machine())
         with contextlib.suppress(OSError):  # From Linux 6.6: hand the core straight over.
             fcntl.ioctl(listener, _SET_FLAGS, _SYNC_WAKE_UP)
@@ -56,8 +59,14 @@ class Tap:
         id, thread, number, *args = _NOTIFICATION.unpack(notification)
         call = self._calls[number]
         flags = _CONTINUE
+        if thread != self._pid:
+            self.is_alone = False
+        if call.verb == "lock":
+            self._ever_locked.add(args[0])
         try:
-            if call.verb in ("connect", "share"):
+            if call.verb == "close" and self.is_alone and args[0] not in self._ever_locked:
+                pass  # It can free no lock, and finding that out from /proc is slow.
+            elif call.verb in ("connect", "share"):
                 self.decoder.note(thread, call, args)
             elif self.holding:
                 if thread != self._pid:
@@ -76,8 +85,7 @@ class Tap:
 
     def let_go(self, step: HeldStep, error: int = 0) -> None:
         """Let a held call through, or fail it with this errno."""
-        held = next(other for other in self.paused if other.held.thread == step.held.thread).held
-        self.paused = [other for other in self.paused if other.held is not held]
+        held = self.paused.pop([s.held.thread for s in self.paused].index(step.held.thread)).held
         self.sleeps, self._last_thread = 0, held.thread
         self._answer(held.id, -error, 0 if error else _CONTINUE)
 
