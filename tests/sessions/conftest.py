@@ -9,7 +9,7 @@ import pytest
 from mailwright import open_store
 from mailwright.sessions import Sessions, open_sessions
 
-STORES = ["files", "sqlite"]
+STORES = ["files", "sqlite", "postgres"]
 
 
 def pytest_generate_tests(metafunc):
@@ -29,8 +29,8 @@ def each_store(store_kind):
 
 
 @pytest.fixture
-def store_setting(store_kind):
-    return store_kind
+def store_setting(store_kind, request):
+    return request.getfixturevalue("postgres_store_url") if store_kind == "postgres" else store_kind
 
 
 @pytest.fixture(autouse=True)

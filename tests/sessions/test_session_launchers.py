@@ -320,6 +320,26 @@ def test_an_answer_outlasts_a_store_error_and_a_lost_connection(lead_with, monke
     assert lead.session.wake() is None
 
 
+@pytest.mark.parametrize("store_kind", ["postgres"])
+def test_an_answer_outlasts_the_loss_of_every_connection(lead_with, postgres_url, tmp_path):
+    import psycopg
+
+    os.mkfifo(tmp_path / "gate")
+    lead = lead_with(shell("touch began; cat gate"))
+    lead.start()
+    until((tmp_path / "began").exists)
+    with psycopg.connect(postgres_url) as connection:
+        connection.execute(
+            "SELECT pg_terminate_backend(pid, 60000) FROM pg_stat_activity "
+            "WHERE backend_type = 'client backend' AND pid <> pg_backend_pid()"
+        )
+    with open_sessions() as sessions:
+        session = add(sessions, "lead")
+        assert "died" in next_message(session).body
+        (tmp_path / "gate").write_text("the answer")
+        assert next_message(session).body == "the answer"
+
+
 @pytest.mark.parametrize(
     ("arguments", "advice"),
     [
