@@ -108,7 +108,10 @@ class Agent:
             self.alive = False
             # Once it has been reaped its id may be a stranger's, and the warden sees to the rest.
             if self._identity.is_running():
-                kill_tree(self._identity)
+                if self.tap and self.tap.is_alone:
+                    self._identity.kill()  # The search for its children would cost far more.
+                else:
+                    kill_tree(self._identity)
                 with contextlib.suppress(ProcessLookupError, PermissionError):
                     os.killpg(self.pid, signal.SIGKILL)
             if self.tap:

@@ -155,6 +155,7 @@ def only_an_exact_repeat_is_dropped(s: Sessions) -> None:
     long = "x" * 5000
     sends = [("ann", "bob", text) for text in ["same", "Same", "same ", long + "1", long + "2"]]
     sends += [("ann", "cyd", "same"), ("cyd", "bob", "same"), ("bob", "ann", "same")]
+    sends += [("cyd", "ann", "same")]
     for send in sends:
         s.send(*send)
     for sender, target, text in sends:

@@ -73,6 +73,7 @@ def list_is_of_this_workspace(s: Sessions) -> None:
     s.add("far", workspace="other")
     s.add("shy", connected=False)
     s.expect("sessions listed", sorted(s.listed("ann")), ["bob"])
+    s.expect("sessions listed", sorted(s.listed("bob")), ["ann"])
     s.expect("sessions listed", sorted(s.listed("far")), [])
     s.expect("sessions listed", sorted(s.listed("ann", everywhere=True)), ["bob", "far"])
     s.relay("ann", "far")
