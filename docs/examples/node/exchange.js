@@ -66,7 +66,7 @@ class Exchange {
   }
 
   remove(session) {
-    this.drop(session, () => true, "undeliverable");
+    this.disconnect(session);
     this.guards.reconnect(session.key);
     this.saved.sessions = this.saved.sessions.filter((other) => other !== session);
   }
@@ -82,7 +82,7 @@ class Exchange {
 
   disconnect(session) {
     session.connected = false;
-    this.drop(session, (message) => !message.final, "undeliverable");
+    this.drop(session, () => true, "undeliverable");
   }
 
   humanInput(session) {
