@@ -1,29 +1,41 @@
 """The PostgreSQL store as a backend. Each of the harness's stores is a schema of its own."""
 
-import contextlib
 from pathlib import Path
 
 from mailwright._errors import ConfigError
 from mailwright._stores.interface import Store
-from mailwright._stores.postgres import schema
 from mailwright._stores.postgres.address import Address
-from mailwright._stores.postgres.connection import Connection
+from mailwright._stores.postgres.pool import Pool
 from mailwright._stores.postgres.store import PostgresStore
 from mailwright.backend._sql import SqlBackend
 
 
 class PostgresBackend(SqlBackend):
+    """Its connections serve one store after another, as connecting costs more than a whole race."""
+
     name = "mailwright (postgresql)"
 
+    def __init__(self) -> None:
+        super().__init__()
+        self._pool = Pool()
+
     def open_store(self, folder: Path, namespace: str, options: dict[str, str]) -> Store:
-        store = PostgresStore(_address(namespace, options), self.random)
+        address = _address(namespace, options)
+        # Connected now, a new process takes the same steps in a race as one that is used again.
+        for connection in [self._pool.borrow(address), self._pool.borrow(address)]:
+            self._pool.give_back(connection)
+        store = PostgresStore(address, self.random, self._pool)
         self.database = store.database
         return store
 
     def teardown(self, namespace: str, options: dict[str, str]) -> None:
         address = _address(namespace, options)
-        with contextlib.closing(Connection(address)) as connection:
-            schema.drop(connection, address)
+        connection, lock = self._pool.borrow(address), address.key(".schema")
+        # The server may still be making the tables, for a process that has been killed.
+        connection.script(f"SELECT pg_advisory_lock({lock})")
+        connection.script(f"DROP SCHEMA IF EXISTS {namespace} CASCADE")
+        connection.script(f"SELECT pg_advisory_unlock({lock})")
+        self._pool.give_back(connection)
 
 
 def _address(namespace: str, options: dict[str, str]) -> Address:

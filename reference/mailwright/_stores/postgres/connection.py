@@ -21,7 +21,6 @@ OLDEST_SERVER = 14
 # Whatever the server's defaults: a commit is on disk, an idle claimer keeps its claim, and the
 # claims and locks of a host that has vanished end after 35 s.
 _SETTINGS = """
-    SET search_path = "{schema}";
     SET TimeZone = UTC;
     SET DateStyle = ISO;
     SET default_transaction_isolation = 'read committed';
@@ -43,6 +42,7 @@ class Connection:
     """For one thread at a time. It is closed in a forked child, and stays open in the parent."""
 
     def __init__(self, address: Address) -> None:
+        self.turned_to: Address | None = None
         self._address = address
         with _no_fork:
             try:
@@ -57,7 +57,7 @@ class Connection:
         self._arrivals = select.poll()
         self._arrivals.register(self._socket, select.POLLIN)
         self._check_server()
-        self.script(_SETTINGS.format(schema=address.schema))
+        self.script(_SETTINGS)
 
     @property
     def closed(self) -> bool:
@@ -80,15 +80,16 @@ class Connection:
                 return False
         return not self.closed
 
-    def script(self, statements: str, outcome: str = NOTHING_CHANGED) -> None:
-        """Send statements that have no parameters, all at once."""
+    def script(self, statements: str, outcome: str = NOTHING_CHANGED) -> list[Row]:
+        """Send statements that have no parameters, all at once. The rows are the first one's."""
         with self._attempt(outcome):
             self._cursor.execute(statements.encode(), prepare=False)
+            return self._rows()
 
     def run(self, statement: str, *parameters: object) -> list[Row]:
         with self._attempt(NOTHING_CHANGED):
             self._cursor.execute(_numbered(statement), parameters)
-            return self._cursor.fetchall() if self._cursor.rownumber is not None else []
+            return self._rows()
 
     def run_each(self, statement: str, rows: Sequence[Row]) -> None:
         with self._attempt(NOTHING_CHANGED):
@@ -105,6 +106,9 @@ class Connection:
 
     def close(self) -> None:
         self._psycopg.close()
+
+    def _rows(self) -> list[Row]:
+        return self._cursor.fetchall() if self._cursor.rownumber is not None else []
 
     def _check_server(self) -> None:
         info = self._psycopg.info
@@ -134,7 +138,9 @@ class Connection:
     def _failure(self, what: str, error: psycopg.Error, outcome: str) -> StoreError:
         """The server's details are left out, as they can quote a message's body."""
         cause = error.diag.message_primary or str(error).partition("\n")[0]
-        return StoreError(f"{what} {self._address}: {' '.join(cause.split())}; {outcome}")
+        return StoreError(
+            f"{what} {self.turned_to or self._address}: {' '.join(cause.split())}; {outcome}"
+        )
 
     def _let_go_in_child(self) -> None:
         """Our goodbye must not reach the server, and our socket must not outlive the parent's."""

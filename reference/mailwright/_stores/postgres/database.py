@@ -1,16 +1,14 @@
-"""Statements and transactions. Each thread borrows a connection, so none waits for another."""
+"""Statements and transactions. Each mailbox has an advisory lock, and the sessions share one."""
 
 import contextlib
 import threading
 from collections.abc import Collection, Iterator, Sequence
 
 from mailwright._errors import StoreError
-from mailwright._stores.postgres import schema
 from mailwright._stores.postgres.address import Address
 from mailwright._stores.postgres.connection import Connection
+from mailwright._stores.postgres.pool import Pool
 from mailwright._stores.sql.database import OUTCOME_UNKNOWN, Row
-
-MAX_SPARE_CONNECTIONS = 4
 
 
 class _ThreadState(threading.local):
@@ -18,16 +16,16 @@ class _ThreadState(threading.local):
 
 
 class PostgresDatabase:
-    def __init__(self, address: Address) -> None:
+    def __init__(self, address: Address, pool: Pool) -> None:
         self._address = address
-        self._spare: list[Connection] = []
+        self._pool = pool
         self._thread = _ThreadState()
 
     @contextlib.contextmanager
     def transaction(self, lock: str) -> Iterator[None]:
         if self._thread.in_transaction:
             raise StoreError("the store cannot be changed from inside one of its transactions")
-        connection = self._borrow()
+        connection = self._pool.borrow_for_tables(self._address)
         try:
             self._thread.in_transaction = connection
             connection.script(f"BEGIN; SELECT pg_advisory_xact_lock({self._address.key(lock)})")
@@ -37,16 +35,16 @@ class PostgresDatabase:
             if unfinished and not connection.closed:
                 with contextlib.suppress(StoreError):
                     connection.script("ROLLBACK")
-            self._give_back(connection)
+            self._pool.give_back(connection)
 
     def run(self, statement: str, *parameters: object) -> list[Row]:
         if connection := self._thread.in_transaction:
             return connection.run(statement, *parameters)
-        connection = self._borrow()
+        connection = self._pool.borrow_for_tables(self._address)
         try:
             return connection.run(statement, *parameters)
         finally:
-            self._give_back(connection)
+            self._pool.give_back(connection)
 
     def run_each(self, statement: str, rows: Sequence[Row]) -> None:
         assert self._thread.in_transaction
@@ -62,26 +60,3 @@ class PostgresDatabase:
         assert connection
         notices = "".join(f"; NOTIFY {self._address.channel(channel)}" for channel in wakes)
         connection.script(f"COMMIT{notices}", OUTCOME_UNKNOWN)
-
-    def close(self) -> None:
-        while self._spare:
-            self._spare.pop().close()
-
-    def _borrow(self) -> Connection:
-        with contextlib.suppress(IndexError):
-            while not (connection := self._spare.pop()).is_alive():
-                pass
-            return connection
-        connection = Connection(self._address)
-        try:
-            schema.prepare(connection, self._address)
-        except BaseException:
-            connection.close()
-            raise
-        return connection
-
-    def _give_back(self, connection: Connection) -> None:
-        if connection.is_idle and len(self._spare) < MAX_SPARE_CONNECTIONS:
-            self._spare.append(connection)
-        else:
-            connection.close()

@@ -9,14 +9,18 @@ from mailwright import _fork
 from mailwright._errors import StoreError
 from mailwright._stores.postgres.address import Address
 from mailwright._stores.postgres.connection import Connection
+from mailwright._stores.postgres.pool import Pool
 from mailwright._stores.sql.database import Database
 
 
 class Presences:
     """All of a process's are held by one connection, which never waits for a lock."""
 
-    def __init__(self, address: Address, database: Database, random: Random | None) -> None:
+    def __init__(
+        self, address: Address, pool: Pool, database: Database, random: Random | None
+    ) -> None:
         self._address = address
+        self._pool = pool
         self._database = database
         self._random_bytes = random.randbytes if random else os.urandom
         self._connection: Connection | None = None
@@ -29,7 +33,7 @@ class Presences:
     def create(self) -> "PostgresPresence":
         with self._turn:
             if not (self._connection and self._connection.is_alive()):
-                self._connection = Connection(self._address)
+                self._connection = self._pool.borrow(self._address)
             token = self._random_bytes(8).hex()
             self._connection.script(f"SELECT pg_advisory_lock({self.key(token)})")
             return PostgresPresence(self, self._connection, token)
@@ -43,26 +47,33 @@ class Presences:
 
     def close(self) -> None:
         with self._turn:
-            if self._connection:
-                self._connection.close()
+            connection, self._connection = self._connection, None
+            if connection and not connection.closed:
+                with contextlib.suppress(StoreError):
+                    connection.script("SELECT pg_advisory_unlock_all()")
+                self._pool.give_back(connection)
 
 
 class PostgresPresence:
     def __init__(self, presences: Presences, connection: Connection, token: str) -> None:
         self.token = token
         self._presences = presences
-        self._connection: Connection | None = connection
+        self._connection = connection
+        self._closed = False
 
     @property
     def ended(self) -> bool:
         with self._presences._turn:
-            return not (self._connection and self._connection.is_alive())
+            return not (self._is_held() and self._connection.is_alive())
 
     def close(self) -> None:
         with self._presences._turn:
-            connection, self._connection = self._connection, None
-            if connection and not connection.closed:
+            was_held, self._closed = self._is_held(), True
+            if was_held:
                 with contextlib.suppress(StoreError):  # A failure ends the connection, and so this.
-                    connection.script(
+                    self._connection.script(
                         f"SELECT pg_advisory_unlock({self._presences.key(self.token)})"
                     )
+
+    def _is_held(self) -> bool:
+        return not self._closed and self._connection is self._presences._connection

@@ -6,6 +6,7 @@ from random import Random
 from mailwright._stores.interface import Presence, Watch
 from mailwright._stores.postgres.address import Address
 from mailwright._stores.postgres.database import PostgresDatabase
+from mailwright._stores.postgres.pool import Pool
 from mailwright._stores.postgres.presence import Presences
 from mailwright._stores.postgres.watch import ChannelWatch
 from mailwright._stores.sql.mail import SqlMail
@@ -14,14 +15,18 @@ from mailwright._stores.sql.tables import SqlTables
 
 
 class PostgresStore:
-    """Making one does not connect."""
+    """Making one does not connect. A `pool` that it is given stays open after it."""
 
-    def __init__(self, address: Address, random: Random | None = None) -> None:
+    def __init__(
+        self, address: Address, random: Random | None = None, pool: Pool | None = None
+    ) -> None:
         self.address = address
-        self.database = PostgresDatabase(address)
+        self._own_pool = Pool()
+        pool = pool or self._own_pool
+        self.database = PostgresDatabase(address, pool)
         self.mail = SqlMail(self.database, self)
         self.tables = SqlTables(self.database)
-        self._presences = Presences(address, self.database, random)
+        self._presences = Presences(address, pool, self.database, random)
 
     def now(self) -> datetime:
         return parse_time(self.database.run("SELECT clock_timestamp()")[0][0])
@@ -37,4 +42,4 @@ class PostgresStore:
 
     def close(self) -> None:
         self._presences.close()
-        self.database.close()
+        self._own_pool.close()
