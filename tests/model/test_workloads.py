@@ -70,6 +70,17 @@ def test_a_story_keeps_the_clock_jump_that_matters():
     assert (second.now_ms - first.now_ms, result.history.limits) == (29_999, {})
 
 
+@pytest.mark.parametrize(
+    ("name", "bug", "rule"),
+    [
+        ("mailbox-traffic", "mail-expires", "delivery.waits"),
+        ("session-landing", "message-one-under", "cap.message"),
+    ],
+)
+def test_shrinking_does_not_slip_to_a_rule_that_holds(name, bug, rule):
+    assert run(name, f"planted:{bug}").verdict.rule == rule
+
+
 def test_a_cap_that_is_not_judged_is_not_blamed_on_the_claims_that_count_toward_it():
     judged = set(RULES) - {"cap.pending"}
     assert run("mailbox-traffic", "planted:cap-of-51", judged=judged).verdict.outcome == "held"

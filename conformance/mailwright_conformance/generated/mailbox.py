@@ -30,6 +30,11 @@ _ODD_SENDS = {
     "cap.body": [p.Send("cron", "chat", body) for body in ("", " \n")],
     "text.exact": [p.Send("cron", "chat", body) for body in ("a\0b", " é\r\n🙂\u2028 ")],
 }
+_DAMAGE: dict[str, list[p.Damage]] = {
+    "taint.unknown": ["no-taint"],
+    "taint.partial": ["half-taint", "mistyped-taint"],
+    "store.poison": ["garbage", "redirect"],
+}
 
 recipients = st.sampled_from(["chat", "chat", "chat", "nightly"])
 
@@ -164,8 +169,8 @@ class Runs(_Mailbox):
         name = f"r{len(self.player.world.history.events)}"
         return name if self.player.offer(agent, replace(request, run=name)) else None
 
-    def run_receive(self, agent: str, run: p.StartRun, stopping: bool = False) -> None:
-        self.player.receive(agent, p.Claim(run.producer, run.run, stopping))
+    def run_receive(self, agent: str, run: p.StartRun) -> None:
+        self.player.receive(agent, p.Claim(run.producer, run.run))
         self.show_taint(agent, run)
 
     def show_taint(self, agent: str, run: p.StartRun) -> None:
@@ -178,6 +183,8 @@ class Runs(_Mailbox):
         self.send_new(agent, request.producer)
         if name := self.start(agent, request):
             self.player.call(agent, p.Send("user", "nightly", self.new_text(), run=name))
+            if self.can("delivery.stopping"):
+                self.player.receive(agent, p.Claim(request.producer, name, stopping=True))
             self.run_receive(*self.player.runs[name])
             self.player.offer(agent, p.EndRun(name))
 
@@ -220,11 +227,15 @@ class Runs(_Mailbox):
         self.start(agent, p.StartRun("", producer))
         self.player.offer(AGENTS[0], p.Roster())
 
-    @move(which=numbers, stopping=flags)
-    def top_of_turn(self, which: int, stopping: bool) -> None:
+    @move(which=numbers)
+    def top_of_turn(self, which: int) -> None:
         if run := self.run(which):
             self.send_new(run[0], run[1].producer)
-            self.run_receive(*run, stopping and self.can("delivery.stopping"))
+            self.run_receive(*run)
+
+    @move("delivery.stopping", agent=agents)
+    def start_and_stop(self, agent: str) -> None:
+        self.try_out(agent, p.StartRun("", "chat"))
 
     @move("mark_read", which=numbers, private=flags, reader=numbers)
     def read_and_tell(self, which: int, private: bool, reader: int) -> None:
@@ -256,21 +267,11 @@ class Runs(_Mailbox):
             self.player.offer(run[0], p.ListMail("chat"))
             self.player.call(run[0], p.Switch(on=True))
 
-    @move(
-        "tamper",
-        which=numbers,
-        harm=st.sampled_from(
-            [
-                ("taint.unknown", "no-taint"),
-                ("taint.partial", "half-taint"),
-                ("taint.partial", "mistyped-taint"),
-                ("store.poison", "garbage"),
-                ("store.poison", "redirect"),
-            ]
-        ),
-    )
-    def tamper(self, which: int, harm: tuple[str, p.Damage]) -> None:
-        if self.can(harm[0]) and (run := self.run(which)):
-            request = p.Send("user", "chat", self.new_text(), run=run[1].run)
-            if sent := self.player.offer(run[0], request):
-                self.player.call(run[0], p.Tamper("chat", sent.id, harm[1]))
+    @move("tamper", which=numbers, rule=st.sampled_from([*_DAMAGE]))
+    def tamper(self, which: int, rule: str) -> None:
+        if self.can(rule) and (run := self.run(which)):
+            for damage in _DAMAGE[rule]:
+                request = p.Send("user", run[1].producer, self.new_text(), run=run[1].run)
+                if sent := self.player.offer(run[0], request):
+                    self.player.call(run[0], p.Tamper(request.to, sent.id, damage))
+                self.player.receive(run[0], p.Claim(request.to))

@@ -10,12 +10,12 @@ from dataclasses import dataclass, field, replace
 from mailwright_conformance.generated.machine import Machine, Stop, generate
 from mailwright_conformance.generated.player import DEATH_SEEN_SECONDS, Player
 from mailwright_conformance.generated.reached import limits_reached
-from mailwright_conformance.generated.shrink import Plan, Played, Shrinker, replay
+from mailwright_conformance.generated.shrink import Plan, Played, Shrinker, replay, steps_among
 from mailwright_conformance.generated.workloads import Workload
 from mailwright_conformance.judge import judge
 from mailwright_conformance.model.base import Claims
 from mailwright_conformance.rules import claimed_by
-from mailwright_sim import BackendError, Call, History, Pool, Verdict, World
+from mailwright_sim import BackendError, History, Pool, Verdict, World
 from mailwright_sim.history import Death
 from mailwright_sim.protocol import LimitName
 
@@ -88,7 +88,7 @@ class _Runner:
         if player is None:
             return
         history, result = player.world.history, self._result
-        body = [event for event in history.events if isinstance(event, Call | Death)]
+        body = steps_among(history.events)
         player.drain()
         self._open_world.close()
         result.runs += 1
@@ -119,8 +119,7 @@ class _Runner:
         if _may_be_hasty(best):
             best = self._play(shrinker.plan, patient=True)
         best = best if best.verdict.outcome == "violated" else failed
-        story = [e for e in best.history.events if e.began <= max(best.verdict.culprits)]
-        return Played(replace(best.history, events=story), best.verdict)
+        return Played(replace(best.history, events=best.story()), best.verdict)
 
     def _play(self, plan: Plan, patient: bool = False) -> Played:
         with World(self._pool, limits=plan.limits, seed=self._seed) as world:
@@ -128,8 +127,7 @@ class _Runner:
             replay(player, plan.steps)
             if patient:
                 time.sleep(DEATH_SEEN_SECONDS)
-            if plan.drains:
-                player.drain()
+            player.drain()
         return Played(world.history, judge(world.history, self._claims))
 
 

@@ -12,24 +12,26 @@ import msgspec
 
 from mailwright_conformance.generated.player import Player
 from mailwright_conformance.limits import SECOND_MS
+from mailwright_conformance.rules import matching
 from mailwright_sim import BackendError, Call, History, Verdict
 from mailwright_sim import protocol as p
-from mailwright_sim.history import Death, Drained
+from mailwright_sim.history import Death, Drained, Event
 
 Script = Sequence[Call[Any] | Death]
 
 _MOST_RUNS = 250
 _MOST_REQUESTS = 12_000
-_MOST_DEATHS = 60
+_MOST_DEATHS = 30
+_CIRCUMSTANTIAL = matching(["delivery.waits", "store.poison", "clock.steps", "crash.*", "hops.*"])
+"""These are named for what came before a breach, which may prove to have had no part in it."""
 
 
 @dataclass(frozen=True)
 class Plan:
-    """All that it takes to play a run again."""
+    """All that it takes to play a run again. A drain follows the steps."""
 
     steps: Script
     limits: dict[p.LimitName, int]
-    drains: bool = True
 
 
 @dataclass(frozen=True)
@@ -41,10 +43,14 @@ class Played:
         drains = (event.began for event in self.history.events if isinstance(event, Drained))
         return all(max(self.verdict.culprits) < began for began in drains)
 
-    def script(self) -> Script:
-        """Its calls and deaths, up to the one that shows the violation."""
+    def story(self) -> list[Event]:
+        """Its events, up to the one that shows the violation."""
         last = max(self.verdict.culprits)
-        return [e for e in self.history.events if isinstance(e, Call | Death) and e.began <= last]
+        return [event for event in self.history.events if event.began <= last]
+
+
+def steps_among(events: Sequence[Event]) -> Script:
+    return [event for event in events if isinstance(event, Call | Death)]
 
 
 def replay(player: Player, script: Script) -> None:
@@ -85,16 +91,15 @@ class Shrinker:
     """Delta debugging, bounded by counts alone."""
 
     def __init__(self, play: Callable[[Plan], Played], plan: Plan, failed: Played) -> None:
-        self.plan, self.best = plan, failed
+        self._adopt(plan, failed)
         self._play = play
         self._runs_left, self._requests_left = _MOST_RUNS, _MOST_REQUESTS
         self._deaths_left = _MOST_DEATHS
 
     def run(self) -> None:
-        self._try(steps=self.best.script(), drains=False)
-        before = None
-        while before is not self.best:
-            before = self.best
+        length = None
+        while length != len(self.best.story()):
+            length = len(self.best.story())
             self._drop_limits()
             self._drop_kinds()
             self._drop_spans()
@@ -137,13 +142,14 @@ class Shrinker:
             played = self._play(plan)
         except BackendError:
             return
-        if played.verdict.outcome != "violated" or self._is_another_matter(plan, played):
-            return
+        if self._is_better(played):
+            self._adopt(plan, played)
+
+    def _adopt(self, plan: Plan, played: Played) -> None:
+        """Calls that the drain made become steps, so that they too can be dropped."""
         self.plan, self.best = plan, played
-        if not plan.drains:
-            self.plan = replace(plan, steps=played.script())
-        elif played.before_drain():
-            self._try(steps=played.script(), drains=False)
+        if played.before_drain():
+            self.plan = replace(plan, steps=steps_among(played.story()))
 
     def _can_afford(self, plan: Plan) -> bool:
         deaths = sum(isinstance(step, Death) for step in plan.steps)
@@ -152,14 +158,15 @@ class Shrinker:
         self._deaths_left -= deaths
         return min(self._runs_left, self._requests_left, self._deaths_left if deaths else 0) >= 0
 
-    def _is_another_matter(self, plan: Plan, played: Played) -> bool:
-        """Another rule may be the truer name once a kill or a clock step has gone.
-
-        But an error marks a script that has lost its sense, and a drain gives the judge hindsight.
-        """
+    def _is_better(self, played: Played) -> bool:
+        """Fewer circumstances may give a truer rule, unless an error marks a senseless script."""
+        if played.verdict.outcome != "violated":
+            return False
+        rules = {played.verdict.rule, self.best.verdict.rule}
+        if len(rules) == 1:
+            return len(played.story()) <= len(self.best.story())
         errors = any(isinstance(event, Call) and event.error for event in played.history.events)
-        renamed = played.verdict.rule != self.best.verdict.rule
-        return renamed and (errors or plan.drains != self.plan.drains)
+        return not (errors or rules.isdisjoint(_CIRCUMSTANTIAL))
 
 
 def _traits(step: Call[Any] | Death) -> list[str]:
