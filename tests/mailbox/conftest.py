@@ -9,7 +9,6 @@ import pytest
 
 from mailwright import open_mailbox
 from mailwright._cli import main
-from postgres_server import initdb, postgres_server  # noqa: F401
 
 STORES = ["files", "sqlite", "postgres"]
 
@@ -34,7 +33,7 @@ def each_store(store_kind):
 def store(store_kind, request):
     """The `store` setting for an empty store."""
     if store_kind == "postgres":
-        return request.getfixturevalue("postgres_server").new_store_url()
+        return request.getfixturevalue("postgres_store_url")
     return store_kind
 
 

@@ -80,12 +80,13 @@ def test_a_newer_format_is_refused(configure, cli, folder):
     assert [path.name for path in folder.iterdir()] == [".format"]
 
 
-def test_mechas_mail_comes_in_the_order_sent(mailbox, put, take):
+def test_mechas_mail_comes_in_the_order_sent(mailbox, cli, put, take):
     for nanoseconds, random_part in enumerate(["cccccccc", "aaaaaaaa", "bbbbbbbb"]):
         put(like_mecha(random_part, nanoseconds)).chmod(0o444)
     put(like_mecha("dddddddd", 4, status="of-a-later-release"))
     mailbox.send("chat", "ours", sender="a")
     assert take() == ["cccccccc", "aaaaaaaa", "bbbbbbbb", "ours"]
+    assert "dddddddd has an unknown status" in cli("status").out
 
 
 def test_our_files_have_mechas_fields_and_types(mailbox, path_of):
@@ -169,6 +170,7 @@ DAMAGE = {
     "a list": lambda path: path.write_text("[]"),
     "nested": lambda path: path.write_text('{"taint":' + "[" * 100_000),
     "wrong type": edited(body=7),
+    "status": edited(status="Pending"),
     "no time": edited(created_at="yesterday"),
     "id": edited(id="../../../escaped"),
     "to": edited(to="../../escaped"),

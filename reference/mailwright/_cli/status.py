@@ -9,7 +9,15 @@ from msgspec import Struct
 from mailwright import _config
 from mailwright._cli import console, listing
 from mailwright._mailbox import Mailbox, from_config
-from mailwright._records import CLAIMED, PENDING, SET_ASIDE, UNRESOLVED, Unreadable
+from mailwright._records import (
+    CLAIMED,
+    DELIVERED,
+    PENDING,
+    RESOLVED,
+    SET_ASIDE,
+    UNRESOLVED,
+    Unreadable,
+)
 
 
 class _Setting(Struct):
@@ -27,6 +35,7 @@ class _Backlog(Struct):
     running: int
     seen: bool
     inbound: str | None
+    unknown_status: list[str]
     unreadable: list[Unreadable]
 
 
@@ -80,8 +89,9 @@ def _backlogs(config: _config.Config) -> list[_Backlog]:
 
 
 def _backlog(mailbox: Mailbox, name: str, running: int, seen: bool) -> _Backlog:
-    waiting = [message for message in mailbox.messages(name) if message.status in UNRESOLVED]
-    statuses = Counter(message.status for message in waiting)
+    on_file = mailbox.messages(name, resolved=True)
+    waiting = [message for message in on_file if message.status in UNRESOLVED]
+    statuses = Counter(message.status for message in on_file)
     settings = mailbox.settings()
     return _Backlog(
         name=name,
@@ -91,8 +101,9 @@ def _backlog(mailbox: Mailbox, name: str, running: int, seen: bool) -> _Backlog:
         oldest_age_seconds=max((listing.seconds_since(m.sent_at) for m in waiting), default=None),
         full=mailbox.is_full(name),
         running=running,
-        seen=seen,
+        seen=seen or DELIVERED in statuses,
         inbound=settings.inbound_for.get(name, settings.inbound),
+        unknown_status=[m.id for m in on_file if m.status not in (*UNRESOLVED, *RESOLVED)],
         unreadable=mailbox.unreadable(name),
     )
 
@@ -133,5 +144,6 @@ def _problems(backlog: _Backlog) -> list[str]:
         *([full] if backlog.full else []),
         *([f"Mail for {backlog.name} waits: {_why_waiting(backlog)}."] if backlog.pending else []),
         *map(listing.set_aside_notice, backlog.set_aside),
+        *(f"{id} has an unknown status, and is left alone." for id in backlog.unknown_status),
         *map(str, backlog.unreadable),
     ]

@@ -8,7 +8,7 @@ import msgspec
 
 from mailwright import _taint
 from mailwright._config import LARGEST_BODY_BYTES, NAME_PATTERN
-from mailwright._records import DELIVERED, DISMISSED, Entry, Message, checksum
+from mailwright._records import DELIVERED, DISMISSED, UNREADABLE, Entry, Message, checksum
 
 # JSON can spend six bytes on one, and a record has other fields too.
 LARGEST_FILE_BYTES = 8 * LARGEST_BODY_BYTES
@@ -63,6 +63,9 @@ def _check(record: _Record, recipient: str, id: str) -> None:
         raise ValueError("its `id` is not valid, or is not its file's name")
     if record.to != recipient:
         raise ValueError("its `to` is not its folder's name")
+    # A later release may add a status, but "Pending" is a slip that would hide the message.
+    if not _NAME.fullmatch(record.status) or record.status == UNREADABLE:
+        raise ValueError('its `status` is not a word in lower case, such as "pending"')
     if not _NAME.fullmatch(record.sender):
         raise ValueError("its `from` is not a valid name")
     if len(record.reply_to or "") > _LONGEST_REPLY_TO:
