@@ -1,5 +1,7 @@
 """The `mailwright` command. A subcommand's module is imported only when it is used."""
 
+import atexit
+import gc
 import importlib
 import sys
 from typing import TYPE_CHECKING, NoReturn
@@ -45,6 +47,7 @@ def cli() -> None:
 
 def main() -> NoReturn:
     """Run the command line. Every error ends as one line on stderr."""
+    atexit.register(gc.freeze)  # Collecting garbage at exit is a tenth of a short command's time.
     try:
         check_platform()
         console.prepare_streams()

@@ -3,7 +3,6 @@
 Status 2 would block the host, so no path here ends with it.
 """
 
-import json
 import signal
 import sys
 
@@ -93,9 +92,9 @@ def _read_event() -> _Event:
         b"" if not sys.stdin or sys.stdin.isatty() else sys.stdin.buffer.read(_LARGEST_EVENT_BYTES)
     )
     try:
-        # JavaScript writes lone surrogates as escapes, which only the standard parser takes.
-        return msgspec.convert(json.loads(content), _Event)
-    except (ValueError, RecursionError, msgspec.ValidationError) as error:
+        # A prompt may hold half a surrogate pair, which msgspec rejects even in a skipped field.
+        return msgspec.json.decode(content.replace(rb"\ud", rb"\u0"), type=_Event)
+    except (ValueError, RecursionError, msgspec.DecodeError) as error:
         raise MailwrightError(f"expected a hook event as JSON on standard input: {error}") from None
 
 
