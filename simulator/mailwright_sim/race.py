@@ -70,7 +70,7 @@ class Report:
             return text
         if self.exhausted:
             return f"{text}; the space is exhausted"
-        return f"{text}; not exhausted" + "".join(f": {why}" for why in self.blind_spots[:1])
+        return f"{text}; not exhausted: {', and '.join(self.blind_spots)}".removesuffix(": ")
 
     def masked(self, mask: Callable[[str], str]) -> "Report":
         return replace(

@@ -20,6 +20,13 @@ RACE_CHECKS: list[RaceCheck] = [
         mailbox.send_against_claim,
     ),
     RaceCheck(
+        "list-against-send",
+        "delivery.waits",
+        "A person lists a mailbox while it is being written.",
+        mailbox.list_against_send,
+        schedules=40,
+    ),
+    RaceCheck(
         "crowd",
         "delivery.once",
         "Three agents send and claim at full speed.",
@@ -52,6 +59,9 @@ RACE_CHECKS: list[RaceCheck] = [
         "Old mail is pruned while new mail is being claimed.",
         mailbox.prune_against_claim,
         limits=("keep",),
+    ),
+    RaceCheck(
+        "starters", "roster.live", "Two runs start as a third ends.", mailbox.starters, schedules=40
     ),
     RaceCheck(
         "first-open",

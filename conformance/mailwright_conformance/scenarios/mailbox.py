@@ -26,6 +26,19 @@ def send_against_claim() -> Scenario:
     return Scenario("", agents, setup=[_send("report 1")])
 
 
+def list_against_send() -> Scenario:
+    agents = {"sender": [_send("report 2")], "person": [do("list_mail", recipient="chat")]}
+    return Scenario("", agents, setup=[_send("report 1")])
+
+
+def starters() -> Scenario:
+    def start(run: str, **more: Any) -> Action:
+        return do("start_run", run=run, producer="chat", **more)
+
+    agents = {"host-1": [start("one")], "host-2": [start("two"), do("end_run", run="old")]}
+    return Scenario("", agents, setup=[start("old", by="host-2")], after=[do("roster")])
+
+
 def senders() -> Scenario:
     return Scenario("", _TWO_SENDERS)
 

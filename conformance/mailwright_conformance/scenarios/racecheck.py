@@ -43,6 +43,10 @@ class RaceCheck:
     def operations(self) -> frozenset[str]:
         return self.build(*[_SMALL_LIMIT for _ in self.limits]).operations
 
+    def budget(self, effort: float = 1) -> Budget:
+        budget = Budget.of(math.ceil(self.schedules * effort))
+        return replace(budget, sweep=math.ceil(_SWEEP_SCHEDULES * effort))
+
     def scenario(self, profile: Profile) -> Scenario:
         """Raises NotApplicable."""
         limits = {name: _value_of(name, profile) for name in self.limits}
@@ -70,8 +74,7 @@ def run_race_check(
     if check.needs_stepping and pool.why_no_stepping:
         raise CannotStep(pool.why_no_stepping)
     judge = judge_runs_by(claimed_by(pool.profile) if judged is None else judged)
-    budget = Budget.of(math.ceil(check.schedules * effort))
-    budget = replace(budget, sweep=math.ceil(_SWEEP_SCHEDULES * effort))
+    budget = check.budget(effort)
     report = race(pool, scenario, judge, budget, seed=seed, level=check.level, backend=spec)
     return report.masked(without_passwords)
 
