@@ -8,6 +8,7 @@ import pytest
 
 from mailwright import open_store
 from mailwright.sessions import Sessions, open_sessions
+from sessions.session_support import add
 
 STORES = ["files", "sqlite", "postgres"]
 
@@ -85,6 +86,16 @@ def open_another(store_setting, folder, clock):
 @pytest.fixture
 def sessions(open_another):
     return open_another()
+
+
+@pytest.fixture
+def ann(sessions):
+    return add(sessions, "ann")
+
+
+@pytest.fixture
+def bob(sessions):
+    return add(sessions, "bob")
 
 
 @pytest.fixture

@@ -15,16 +15,6 @@ pytestmark = pytest.mark.usefixtures("each_store")
 
 
 @pytest.fixture
-def ann(sessions):
-    return add(sessions, "ann")
-
-
-@pytest.fixture
-def bob(sessions):
-    return add(sessions, "bob")
-
-
-@pytest.fixture
 def no_rechecks(monkeypatch):
     monkeypatch.setattr("mailwright.sessions._host.RECHECK_SECONDS", 2 * PATIENCE_SECONDS)
 
@@ -102,7 +92,8 @@ def test_mail_that_comes_just_after_a_wait_has_looked_wakes_it(ann, bob, no_rech
         return looks[-1]
 
     monkeypatch.setattr(bob, "_next_look", look_then_send)
-    assert bob.wait()
+    with ThreadPoolExecutor() as pool:
+        assert pool.submit(bob.wait).result(PATIENCE_SECONDS)
     assert looks[0] > 0
 
 
@@ -110,9 +101,9 @@ def test_a_cancelled_async_wait_loses_nothing(ann, bob, no_rechecks):
     async def main():
         with pytest.raises(TimeoutError):
             await asyncio.wait_for(bob.wait_async(), 0.01)
-        waiting = asyncio.create_task(bob.wait_async(PATIENCE_SECONDS))
+        waiting = asyncio.create_task(bob.wait_async())
         await asyncio.to_thread(ann.verbs.send, "bob", "hello")
-        return await waiting
+        return await asyncio.wait_for(waiting, PATIENCE_SECONDS)
 
     assert asyncio.run(main())
     assert bob.wake().messages[0].body == "hello"

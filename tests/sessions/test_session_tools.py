@@ -7,16 +7,6 @@ from sessions.session_support import add, events, refusal
 
 
 @pytest.fixture
-def ann(sessions):
-    return add(sessions, "ann")
-
-
-@pytest.fixture
-def bob(sessions):
-    return add(sessions, "bob")
-
-
-@pytest.fixture
 def send(ann):
     return lambda target, text: ann.tools["send_session_message"]({"target": target, "text": text})
 
