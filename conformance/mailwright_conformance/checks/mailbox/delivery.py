@@ -45,9 +45,10 @@ def mail_waits_for_the_next_run(m: Mailbox) -> None:
 @check("delivery.once")
 def message_arrives_as_sent(m: Mailbox) -> None:
     question = m.send(sender="chat", to="nightly")
-    sent = m.send("Two lines,\nboth here", reply_to=question)
+    body = " Two\r\nlines, \u00e9\n"
+    sent = m.send(body, reply_to=question)
     got = m.receive()
-    m.expect("message", [got.id, got.sender, got.body], [sent, "nightly", "Two lines,\nboth here"])
+    m.expect("message", [got.id, got.sender, got.body], [sent, "nightly", body])
     m.expect("reply_to", got.reply_to or question, question)
 
 

@@ -3,7 +3,7 @@
 from mailwright_conformance.checks.mailbox.stage import PERSON, RECEIVER, Mailbox, check
 from mailwright_conformance.checks.stage import Inapplicable
 from mailwright_conformance.limits import DAY_MS, FAILED_HANDOVERS
-from mailwright_sim.protocol import Confirm, Delivery, Release, Retry
+from mailwright_sim.protocol import Confirm, Delivery, Dismiss, Release, Retry
 
 
 def _claim_after_death(m: Mailbox, dead: str, heir: str) -> list[Delivery]:
@@ -69,12 +69,18 @@ def live_receiver_keeps_its_claim(m: Mailbox) -> None:
 
 
 @check("crash.handover", optional=True)
-def confirm_after_the_lease_is_refused(m: Mailbox) -> None:
-    if m.profile.handover != "lease":
+def claim_ends_with_its_own_lease(m: Mailbox) -> None:
+    if m.profile.handover != "lease" or not m.profile.lease_ms:
         raise Inapplicable("the backend has no lease")
+    m.need_room("pending_cap", 2)
+    m.stop_clock()
     sent = m.send()
     m.claim_one()
-    m.outstay_lease()
+    m.advance(m.profile.lease_ms // 2)
+    m.send()
+    m.claim_one()
+    m.advance(m.profile.lease_ms - m.profile.lease_ms // 2 + 1)
+    m.refused(RECEIVER, Confirm("chat", sent), "claim-lost")
     _expect_redelivery(m, m.claim(agent="rival"), sent)
     m.refused(RECEIVER, Confirm("chat", sent), "claim-lost")
     m.confirm(sent, agent="rival")
@@ -147,12 +153,12 @@ def set_aside_mail_can_be_retried(m: Mailbox) -> None:
     m.expect_mail([])
 
 
-@check("crash.handover", optional=True)
-def retry_ends_no_claim(m: Mailbox) -> None:
+@check("crash.handover", each={"retry": Retry, "dismiss": Dismiss}, optional=True)
+def person_ends_no_claim(m: Mailbox, action: type[Retry | Dismiss]) -> None:
     m.need("confirm")
     sent = m.send()
     m.claim_one()
-    m.refused(PERSON, Retry("chat", sent), "not-pending")
+    m.refused(PERSON, action("chat", sent), "not-pending")
     m.expect_mail([], agent="rival")
     m.confirm(sent)
 

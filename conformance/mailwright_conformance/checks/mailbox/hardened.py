@@ -6,7 +6,7 @@ from mailwright_conformance.checks.mailbox.stage import PERSON, RECEIVER, Mailbo
 from mailwright_conformance.checks.texts import AWKWARD, INVALID, try_forgeries
 from mailwright_conformance.limits import DAY_MS, SECOND_MS
 from mailwright_sim import Call
-from mailwright_sim.protocol import Claimed, Tamper, WaitMail
+from mailwright_sim.protocol import Claimed, Release, Tamper, WaitMail
 from mailwright_sim.story import tell_outcome
 
 _WAIT_MS = 5 * SECOND_MS
@@ -41,6 +41,16 @@ def new_mail_does_not_fill_a_gap(m: Mailbox) -> None:
     m.dismiss(sent.pop(0))
     m.dismiss(sent.pop(1))
     _expect_in_order(m, sent + m.send_many(2))
+
+
+@check("order.fifo", optional=True)
+def released_mail_keeps_its_place(m: Mailbox) -> None:
+    m.need_room("pending_cap", 2)
+    first = m.send()
+    m.claim_one()
+    second = m.send()
+    m.ok(RECEIVER, Release("chat", first))
+    _expect_in_order(m, [first, second])
 
 
 @check("clock.steps")

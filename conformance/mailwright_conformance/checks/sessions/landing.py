@@ -203,6 +203,15 @@ def mail_for_a_dead_process_expires(s: Sessions) -> None:
     _expect_told_once(s, [Notice(sent, "expired")])
 
 
+@check("expiry.held", optional=True)
+def notice_outlasts_its_senders_process(s: Sessions) -> None:
+    sent = s.send(s.add("ann", host="doomed"), s.add_busy("bob"))
+    s.advance(HOLD_MS + 1)
+    s.settle("bob")
+    s.take_over("ann")
+    _expect_told_once(s, [Notice(sent, "expired")])
+
+
 @check("expiry.held", each={"held": False, "mid-turn": True})
 def disconnecting_makes_mail_undeliverable(s: Sessions, mid_turn_input: bool) -> None:
     s.add("ann")

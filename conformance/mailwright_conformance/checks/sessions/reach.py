@@ -173,6 +173,14 @@ def mention_follows_rename_and_delete(s: Sessions) -> None:
 
 
 @check("reach.mention")
+def mention_finds_a_terminal_and_no_internal_session(s: Sessions) -> None:
+    s.add("ann")
+    s.add("tui", kind="terminal", connected=False)
+    s.add("cron", kind="internal", connected=False)
+    s.expect("mentions", _statuses(s, "@session[tui] @session[cron]"), ["found", "unknown"])
+
+
+@check("reach.mention")
 def mention_by_a_peer_does_nothing(s: Sessions) -> None:
     s.add_all("ann", "bob")
     s.add("shy", connected=False)

@@ -28,8 +28,22 @@ def summary_is_cut_to_size(s: Sessions, filler: str) -> None:
         summary = s.read("ann", "bob").summary
         whole = summary.encode(errors="replace").decode() == summary and "\ufffd" not in summary
         s.require(whole and filler in summary, "a summary made of whole characters", summary)
-        size = len(summary.encode())
-        s.require(size <= SUMMARY_BYTES, f"at most {SUMMARY_BYTES} bytes", size)
+        _expect_within_size(s, summary)
+
+
+@check("read.summary")
+def prompts_and_separators_count_toward_the_size(s: Sessions) -> None:
+    s.add_all("ann", "bob")
+    for size in [SUMMARY_BYTES - 16, 1, SUMMARY_BYTES // 2, SUMMARY_BYTES // 4 - 4, 300, 0]:
+        for turn in range(SUMMARY_TURNS):
+            s.begin("bob", "p" * SUMMARY_BYTES)
+            _expect_within_size(s, s.read("ann", "bob").summary)
+            s.settle("bob", "a" * (size + turn))
+
+
+def _expect_within_size(s: Sessions, summary: str) -> None:
+    size = len(summary.encode(errors="replace"))
+    s.require(size <= SUMMARY_BYTES, f"at most {SUMMARY_BYTES} bytes", size)
 
 
 @check("read.summary")
@@ -90,8 +104,8 @@ def wait_is_for_that_turn_alone(s: Sessions) -> None:
     _expect_over(s, poll(s, "ann", reading), "finished")
 
 
-@check("read.wait")
-def wait_gives_up_after_five_minutes(s: Sessions) -> None:
+@check("read.wait", each={"at": 0, "past": 1})
+def wait_gives_up_after_five_minutes(s: Sessions, beyond_ms: int) -> None:
     s.stop_clock()
     s.add("ann")
     s.add_busy("bob")
@@ -99,7 +113,7 @@ def wait_gives_up_after_five_minutes(s: Sessions) -> None:
     reading = begin_wait(s, "ann", "bob")
     s.advance(READ_WAIT_MS - 1)
     reading = poll(s, "ann", reading)
-    s.advance(1)
+    s.advance(1 + beyond_ms)
     reading = poll(s, "ann", reading)
     _expect_over(s, reading, "")
     s.expect("running", reading.running, True)
