@@ -15,7 +15,7 @@ from mailwright_sim.show.columns import in_columns
 from mailwright_sim.show.page import as_page
 from mailwright_sim.show.rows import Telling, counted
 from mailwright_sim.spawner import CannotStep
-from mailwright_sim.stepping.connections import can_borrow
+from mailwright_sim.stepping.connections import CANNOT_BORROW, can_borrow
 from mailwright_sim.stepping.decoder import IN_A_SERVER
 from mailwright_sim.trial import LEVELS, NO_STEP_SEEN, Level, Run, RunJudge, Trial
 
@@ -134,7 +134,7 @@ def race(
         return replace(report, verdict=Verdict("inconclusive", actual=NO_STEP_SEEN))
     if scenario.faults and not search.can_strike:
         if IN_A_SERVER in blind_spots and "ECONNRESET" in scenario.faults and not can_borrow():
-            raise CannotStep("cutting an agent's connection needs pidfd_getfd(2), which is denied")
+            raise CannotStep(CANNOT_BORROW)
         unstruck = f"there was no step at which {' or '.join(scenario.faults)} can strike"
         return replace(report, verdict=Verdict("inconclusive", actual=unstruck))
     return replace(report, exhausted=trial.level == "steps" and search.complete and not blind_spots)

@@ -14,6 +14,7 @@ from mailwright_sim.schedule import Segment, segments
 from mailwright_sim.scheduler import BeforeMove
 from mailwright_sim.search.choosers import Follow
 from mailwright_sim.spawner import CannotStep
+from mailwright_sim.stepping.connections import CANNOT_BORROW, can_borrow
 from mailwright_sim.story import printable
 from mailwright_sim.trial import NO_STEP_SEEN, Level, Run, RunJudge, Trial
 
@@ -85,6 +86,8 @@ class Replay(Struct, frozen=True, forbid_unknown_fields=True):
         """
         if self.level == "steps" and pool.why_no_stepping:
             raise CannotStep(pool.why_no_stepping)
+        if any(segment.fault == "ECONNRESET" for segment in self.schedule) and not can_borrow():
+            raise CannotStep(CANNOT_BORROW)
         trial = Trial(pool, self.scenario, judge, self.level, self.seed)
         most = (
             BARRIER_ROUNDS if self.level == "barrier" else 1 if before_move else _TRIES_IF_DIVERGED

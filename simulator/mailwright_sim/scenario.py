@@ -190,6 +190,8 @@ class Scenario(Struct, frozen=True, omit_defaults=True, forbid_unknown_fields=Tr
     def from_table(cls, table: dict[str, Any]) -> "Scenario":
         if not isinstance(agents := table.get("agents"), dict):
             raise ScenarioError("there is no [agents] table")
+        for stray in agents.keys() & set(cls.__struct_fields__):
+            raise ScenarioError(f"`{stray}` is under [agents], where it names one: move it above")
         parsed = {
             **table,
             **{phase: _actions(phase, table.get(phase, [])) for phase in ("setup", "after")},

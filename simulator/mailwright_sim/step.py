@@ -9,7 +9,7 @@ from mailwright_sim.footprint import NOTHING, Footprint
 FaultKind = Literal["kill", "ENOSPC", "EIO", "ECONNRESET", "clock-forward", "clock-back"]
 ERRORS: tuple[FaultKind, ...] = ("ENOSPC", "EIO", "ECONNRESET")
 
-VARYING = re.compile(r"(?=[\w-]*\d)[\w-]{4,}|\b[a-f]{6,}\b|(?<=\btmp)\w{8}\b")
+VARYING = re.compile(r"(?<![@\w])(?=[\w-]*\d)[\w-]{4,}|\b[a-f]{6,}\b|(?<=\btmp)\w{8}\b")
 """The parts of a file's name that may differ from run to run: ids, times and process ids."""
 
 

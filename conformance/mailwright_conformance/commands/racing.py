@@ -84,7 +84,7 @@ def obstacles_reported() -> Iterator[None]:
             raise CannotJudge(printable(f"the scenario does not apply: {reason}")) from None
         except CannotStep as reason:
             raise CannotJudge(
-                f"processes cannot be stepped here: {reason}. docs/races.md shows a container."
+                f"processes cannot be stepped here: {reason}. docs/stepping.md shows a container."
             ) from None
 
 
@@ -101,7 +101,7 @@ def _from_python(path: Path) -> Scenario:
         scenario = runpy.run_path(str(path)).get("scenario")
     except (ScenarioError, OSError):
         raise
-    except Exception as error:
+    except (Exception, SystemExit) as error:
         raise ScenarioError(f"{type(error).__name__}: {error}") from None
     if not isinstance(scenario, Scenario):
         raise ScenarioError("it must set `scenario` to a mailwright_sim.Scenario")

@@ -115,6 +115,7 @@ def mailbox_storm() -> Scenario:
         "mailbox-storm",
         agents,
         summary="Sends, claims and a dismissal at a small cap, under every kind of fault.",
+        rule="delivery.once",
         setup=[_send("report 1", save_id="first"), _send("report 2")],
         limits={"pending_cap": 3, "keep": 2},
         faults=["kill", "ENOSPC", "EIO", "clock-forward", "clock-back"],
@@ -146,4 +147,4 @@ def taint_relay() -> Scenario:
         ],
     }
     summary = "Untrusted text crosses a relay, and a run that has read private data is locked in."
-    return Scenario("taint-relay", agents, summary, setup=setup)
+    return Scenario("taint-relay", agents, summary, "taint.interlock", setup)

@@ -16,6 +16,7 @@ from mailwright_sim.trial import LEVELS, Run
 
 _DETAIL_CHARACTERS = 4000
 _MOST_ROWS_A_PHASE = 2000
+_OUTER_FOLDERS = re.compile(r"(?<= )(?:[^ /]+/){2,}(?=[^ /]+/[^ /]+(?: |$))")
 _FAULT_TEXTS = {
     "kill": "killed before: {}",
     "ENOSPC": "ENOSPC from: {}",
@@ -132,7 +133,8 @@ def _move_rows(
         return aliases.setdefault(varying[0], f"#{len(aliases) + 1}")
 
     for index, move in enumerate(moves):
-        row = Row("step", move.agent, "", VARYING.sub(alias, move.step.text), move.step.detail)
+        text = VARYING.sub(alias, _OUTER_FOLDERS.sub("…/", move.step.text))
+        row = Row("step", move.agent, "", text, move.step.detail)
         if move.call and move.step.verb == "begin":
             row = replace(row, kind="request", text=tell_request(move.call.request))
         elif move.call and move.step.verb == "reply" and not move.fault:

@@ -8,6 +8,8 @@ import select
 import socket
 from pathlib import Path
 
+CANNOT_BORROW = "cutting an agent's connection needs pidfd_getfd(2), which is denied"
+
 _PIDFD_GETFD = 438
 _HANG_UP_MS = 2000
 
