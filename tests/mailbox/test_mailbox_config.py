@@ -70,6 +70,7 @@ def test_no_password_is_shown(config, cli):
     config.write_text("messages.store = 'postgresql://me:hunter2@db/mail'")
     assert "postgresql://me@db/mail " in cli("status").out
     assert without_password("postgresql://db/mail?password=hunter2") == "postgresql://db/mail"
+    assert without_password("postgresql://db:5432?password=hun@ter2") == "postgresql://..."
 
 
 def test_a_projects_file_is_ignored_with_a_warning(cli, tmp_path, monkeypatch):
