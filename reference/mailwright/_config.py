@@ -132,9 +132,7 @@ class Config(Struct, frozen=True, kw_only=True):
 
 
 def config_path() -> Path:
-    return (
-        _expanded(os.environ.get("MAILWRIGHT_HOME") or "~/.mailwright").absolute() / "config.toml"
-    )
+    return _absolute(os.environ.get("MAILWRIGHT_HOME") or "~/.mailwright") / "config.toml"
 
 
 def load_config() -> Config:
@@ -195,10 +193,17 @@ def _inbound_for(producers: Table) -> dict[str, Inbound]:
 def _directory(path: Path, setting: str | None) -> tuple[Path, str]:
     for variable in DIR_VARIABLES:
         if value := os.environ.get(variable):
-            return _expanded(value).absolute(), f"${variable}"
+            return _absolute(value), f"${variable}"
     if setting:
         return path.parent / _expanded(setting), f"messages.dir in {path}"
     return path.parent / "messages", "the default"
+
+
+def _absolute(path: str) -> Path:
+    try:
+        return _expanded(path).absolute()
+    except OSError:
+        raise ConfigError(f"{path} is relative, and the working directory is gone") from None
 
 
 def _expanded(path: str) -> Path:

@@ -62,6 +62,12 @@ def test_an_error_names_the_file_the_key_and_what_is_allowed(config, cli, conten
     assert problem in error
 
 
+def test_a_relative_home_needs_a_working_directory(cli, monkeypatch, tmp_path):
+    monkeypatch.setenv("MAILWRIGHT_HOME", "home")
+    tmp_path.rmdir()
+    assert "the working directory is gone" in cli("status").error()
+
+
 def test_no_password_is_shown(config, cli):
     config.write_text("messages.store = 'mysql://me:hunter2@db/mail'")
     with pytest.raises(ConfigError, match=r"messages\.store must be") as error:
