@@ -144,9 +144,8 @@ class Scheduler:
             if self._stage.listen(_POLL_SECONDS) and lane.has_stopped():
                 break
             seconds = time.monotonic() - began
-            if seconds > self._quiet_seconds(lane) and lane.is_asleep():
-                self._stage.listen(0)
-                lane.blocked = not lane.has_stopped()
+            if seconds > self._quiet_seconds(lane) and self._is_blocked(lane):
+                lane.blocked = True
                 return
             if seconds > self._stage.world.pool.timeout_seconds:
                 raise Breakdown("livelock", f"{lane.name} runs on and never touches the store")
@@ -165,11 +164,17 @@ class Scheduler:
         return _BLOCKED_BY_PEER_SECONDS if has_rival else _BLOCKED_ALONE_SECONDS
 
     def _look_in_on(self, lane: Lane) -> None:
-        awake = not lane.is_asleep()
-        self._stage.listen(0)
-        if awake or lane.has_stopped():
+        if not self._is_blocked(lane):
             lane.blocked = False
             self._await_stop(lane)
+
+    def _is_blocked(self, lane: Lane) -> bool:
+        """A thread also sleeps while it waits for us to answer a call that is no step."""
+        served = lane.tap and lane.tap.calls_served
+        if not lane.is_asleep():
+            return False
+        self._stage.listen(0)
+        return not lane.has_stopped() and served == (lane.tap and lane.tap.calls_served)
 
     def _give_a_moment(self, lane: Lane) -> bool:
         deadline = time.monotonic() + _MOMENT_SECONDS

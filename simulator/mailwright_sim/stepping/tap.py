@@ -41,6 +41,7 @@ class Tap:
         """How often it has slept since its last step."""
         self.helpers: set[int] = set()
         """Its other threads and processes that have made a call while it was held."""
+        self.calls_served = 0
         self.is_alone = True
         """No other thread or process has ever made a call."""
         self._pid = self._last_thread = pid
@@ -59,6 +60,7 @@ class Tap:
         id, thread, number, *args = _NOTIFICATION.unpack(notification)
         call = self._calls[number]
         flags = _CONTINUE
+        self.calls_served += 1
         if thread != self._pid:
             self.is_alone = False
         if call.verb == "lock":
