@@ -38,7 +38,7 @@ def test_the_log_is_synced_before_a_send_is_acknowledged(mailbox, new_store, fol
         assert os.path.samestat(os.fstat(descriptor), log.stat())
         synced.append(log.read_bytes())
 
-    monkeypatch.setattr(database, "_sync", sync)
+    monkeypatch.setattr(database, "sync", sync)
     mailbox.send("chat", "must last", sender="nightly")
     assert b"must last" in synced.pop()
     # The first copy's sender may have died before its own sync.
@@ -54,7 +54,7 @@ def test_a_failed_sync_is_not_acknowledged(mailbox, take, monkeypatch):
         raise OSError(errno.EIO, os.strerror(errno.EIO))
 
     with monkeypatch.context() as patch:
-        patch.setattr(database, "_sync", sync)
+        patch.setattr(database, "sync", sync)
         with pytest.raises(StoreError, match="Input/output error; it is not known whether"):
             mailbox.send("chat", "once", sender="nightly")
     mailbox.send("chat", "once", sender="nightly")

@@ -2,7 +2,7 @@
 
 from abc import ABC
 
-from mailwright._stores.sql.database import Database
+from mailwright._stores.sql.database import Database, transaction
 from mailwright.backend._mail import Backend
 
 _EDITS = {
@@ -20,6 +20,6 @@ class SqlBackend(Backend, ABC):
 
     def tamper(self, recipient: str, id: str, damage: str) -> None:
         edit = f"UPDATE messages SET {_EDITS[damage]} WHERE recipient = ?1 AND id = ?2"
-        with self.database.transaction(recipient):
+        with transaction(self.database, recipient, durable=False):
             self.database.run(edit, recipient, id)
-            self.database.commit(durable=False)
+            self.database.commit()

@@ -2,13 +2,13 @@
 
 import contextlib
 import threading
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Sequence
 
 from mailwright._errors import StoreError
 from mailwright._stores.postgres.address import Address
 from mailwright._stores.postgres.connection import Connection
 from mailwright._stores.postgres.pool import Pool
-from mailwright._stores.sql.database import OUTCOME_UNKNOWN, Row
+from mailwright._stores.sql.database import NESTED, OUTCOME_UNKNOWN, Row
 
 
 class _ThreadState(threading.local):
@@ -21,21 +21,13 @@ class PostgresDatabase:
         self._pool = pool
         self._thread = _ThreadState()
 
-    @contextlib.contextmanager
-    def transaction(self, lock: str) -> Iterator[None]:
+    def begin(self, lock: str, *, durable: bool) -> None:
+        """Always durable: a server can crash under receivers that live on and remember."""
         if self._thread.in_transaction:
-            raise StoreError("the store cannot be changed from inside one of its transactions")
+            raise StoreError(NESTED)
         connection = self._pool.borrow_for_tables(self._address)
-        try:
-            self._thread.in_transaction = connection
-            connection.script(f"BEGIN; SELECT pg_advisory_xact_lock({self._address.key(lock)})")
-            yield
-        finally:
-            unfinished, self._thread.in_transaction = self._thread.in_transaction, None
-            if unfinished and not connection.closed:
-                with contextlib.suppress(StoreError):
-                    connection.script("ROLLBACK")
-            self._pool.give_back(connection)
+        connection.script(f"BEGIN; SELECT pg_advisory_xact_lock({self._address.key(lock)})")
+        self._thread.in_transaction = connection
 
     def run(self, statement: str, *parameters: object) -> list[Row]:
         if connection := self._thread.in_transaction:
@@ -50,13 +42,17 @@ class PostgresDatabase:
         assert self._thread.in_transaction
         self._thread.in_transaction.run_each(statement, rows)
 
-    def commit(self, wakes: Collection[str] = (), *, durable: bool) -> None:
-        """Always durable: a server can crash under receivers that live on and remember.
+    def commit(self, wakes: Collection[str] = ()) -> None:
+        # Transactions that notify commit one at a time, across the whole server. So the notice
+        # comes after the commit, in the same packet, where our death cannot come between them.
+        notices = "".join(f"; NOTIFY {self._address.channel(channel)}" for channel in wakes)
+        assert self._thread.in_transaction
+        self._thread.in_transaction.script(f"COMMIT{notices}", OUTCOME_UNKNOWN)
 
-        Transactions that notify commit one at a time, across the whole server. So the notice comes
-        after the commit, in the same packet, where our death cannot come between them.
-        """
+    def end(self) -> None:
         connection, self._thread.in_transaction = self._thread.in_transaction, None
         assert connection
-        notices = "".join(f"; NOTIFY {self._address.channel(channel)}" for channel in wakes)
-        connection.script(f"COMMIT{notices}", OUTCOME_UNKNOWN)
+        if not (connection.is_idle or connection.closed):
+            with contextlib.suppress(StoreError):
+                connection.script("ROLLBACK")
+        self._pool.give_back(connection)

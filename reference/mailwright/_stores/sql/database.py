@@ -1,7 +1,7 @@
 """What the shared statements need of a database, and the tables that they work on."""
 
-from collections.abc import Collection, Sequence
-from contextlib import AbstractContextManager
+import contextlib
+from collections.abc import Collection, Iterator, Sequence
 from typing import Any, Protocol
 
 from mailwright._errors import StoreError
@@ -47,6 +47,7 @@ CREATE TABLE ledger (seq {serial}, month TEXT NOT NULL, line TEXT NOT NULL);
 CREATE INDEX ledger_in_order ON ledger (month, seq);
 """
 
+NESTED = "the store cannot be changed from inside one of its transactions"
 NOTHING_CHANGED = "nothing was changed"
 OUTCOME_UNKNOWN = "it is not known whether the change was stored"
 
@@ -54,16 +55,28 @@ OUTCOME_UNKNOWN = "it is not known whether the change was stored"
 class Database(Protocol):
     """Parameters are written `?1`, `?2`. A transaction belongs to the thread that began it."""
 
-    def transaction(self, lock: str) -> AbstractContextManager[None]:
-        """Wait for others that named this lock. Leaving without a commit changes nothing."""
+    def begin(self, lock: str, *, durable: bool) -> None:
+        """Wait for others that named this lock. Unless it fails, `end` must follow."""
 
     def run(self, statement: str, *parameters: object) -> list[Row]:
         """Run a statement in this thread's transaction. Outside one, it may only read."""
 
     def run_each(self, statement: str, rows: Sequence[Row]) -> None: ...
 
-    def commit(self, wakes: Collection[str] = (), *, durable: bool) -> None:
-        """End the transaction, and wake the watchers of these channels."""
+    def commit(self, wakes: Collection[str] = ()) -> None:
+        """Store the changes, and wake the watchers of these channels. Only `end` may follow."""
+
+    def end(self) -> None:
+        """Undo what was not committed. Never fails."""
+
+
+@contextlib.contextmanager
+def transaction(database: Database, lock: str, *, durable: bool) -> Iterator[None]:
+    database.begin(lock, durable=durable)
+    try:
+        yield
+    finally:
+        database.end()
 
 
 def check_format(version: int, place: str) -> None:

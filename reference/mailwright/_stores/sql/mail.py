@@ -6,6 +6,7 @@ status, so a poll passes over no resolved mail, and a claim leaves the index as 
 
 import contextlib
 from collections.abc import Collection, Iterable, Iterator, Sequence
+from typing import Self
 
 from msgspec.structs import replace
 
@@ -35,11 +36,23 @@ _DROP_RESOLVED = f"""
 
 
 class SqlTransaction:
-    def __init__(self, database: Database, recipient: str) -> None:
-        self.wakes: Collection[str] = ()
+    def __init__(self, database: Database, recipient: str, durable: bool) -> None:
         self._database = database
         self._recipient = recipient
+        self._durable = durable
         self._seqs: dict[str, int] = {}
+        self._wakes: Collection[str] = ()
+
+    def __enter__(self) -> Self:
+        self._database.begin(self._recipient, durable=self._durable)
+        return self
+
+    def __exit__(self, failure: type[BaseException] | None, *_: object) -> None:
+        try:
+            if failure is None:
+                self._database.commit(self._wakes)
+        finally:
+            self._database.end()
 
     def entries(self, ids: Collection[str] | None = None) -> Sequence[Entry]:
         # An id that a caller made up may hold text that the database cannot take.
@@ -73,7 +86,7 @@ class SqlTransaction:
             message.sent_at.isoformat(),
             message.body,
         )
-        self.wakes = (self._recipient,)
+        self._wakes = (self._recipient,)
 
     def update(self, entries: Sequence[Entry]) -> None:
         waiting: list[Row] = []
@@ -86,7 +99,7 @@ class SqlTransaction:
             else:
                 waiting.append(state)
             if each.status == PENDING:
-                self.wakes = (self._recipient,)
+                self._wakes = (self._recipient,)
         if waiting:
             self._database.run_each(_UPDATE, waiting)
         if resolved:
@@ -101,12 +114,8 @@ class SqlTransaction:
 
 
 class SqlMail(SqlRuns):
-    @contextlib.contextmanager
-    def transaction(self, recipient: str, *, durable: bool) -> Iterator[SqlTransaction]:
-        with self._database.transaction(recipient):
-            transaction = SqlTransaction(self._database, recipient)
-            yield transaction
-            self._database.commit(transaction.wakes, durable=durable)
+    def transaction(self, recipient: str, *, durable: bool) -> SqlTransaction:
+        return SqlTransaction(self._database, recipient, durable)
 
     def peek(self, recipient: str) -> Sequence[Entry]:
         found = self._database.run(_ENTRIES, recipient)

@@ -1,5 +1,6 @@
 """A message as a row. Anyone may have edited it, and SQLite lets any column hold any type."""
 
+import functools
 import re
 from collections.abc import Iterable
 from datetime import UTC, datetime
@@ -105,10 +106,12 @@ def parse_time(text: str) -> datetime:
         raise ValueError(f"{text!r:.50} is not an RFC 3339 time") from None
 
 
+@functools.cache
 def taint_text(taint: _taint.Taint) -> str:
     return msgspec.json.encode(_taint.to_record(taint)).decode()
 
 
+@functools.lru_cache(maxsize=8)
 def _parse_taint(text: str | None) -> _taint.Taint:
     try:
         record = msgspec.json.decode(text or "null")

@@ -6,7 +6,7 @@ from collections.abc import Collection, Sequence
 from mailwright._records import LiveRun
 from mailwright._stores.interface import Presence, Store
 from mailwright._stores.sql import rows
-from mailwright._stores.sql.database import Database, Row
+from mailwright._stores.sql.database import Database, Row, transaction
 from mailwright._taint import Taint
 
 _LOCK = ".runs"
@@ -64,6 +64,6 @@ class SqlRuns:
 
     def _write(self, statement: str, each: Sequence[Row], *, durable: bool) -> None:
         if each:
-            with self._database.transaction(_LOCK):
+            with transaction(self._database, _LOCK, durable=durable):
                 self._database.run_each(statement, each)
-                self._database.commit(durable=durable)
+                self._database.commit()

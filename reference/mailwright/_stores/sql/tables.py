@@ -3,7 +3,7 @@
 import contextlib
 from collections.abc import Iterator
 
-from mailwright._stores.sql.database import Database
+from mailwright._stores.sql.database import Database, transaction
 from mailwright._stores.tables import Changes, Tables
 
 _LOCK = ".sessions"
@@ -41,7 +41,7 @@ class SqlTables:
 
     @contextlib.contextmanager
     def transaction(self) -> Iterator[Tables]:
-        with self._database.transaction(_LOCK):
+        with transaction(self._database, _LOCK, durable=True):
             yield self
 
     def get(self, table: str, key: str) -> str | None:
@@ -68,4 +68,4 @@ class SqlTables:
         ):
             if rows:
                 self._database.run_each(statement, rows)
-        self._database.commit(changes.wakes, durable=True)
+        self._database.commit(changes.wakes)
