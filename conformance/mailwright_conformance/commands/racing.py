@@ -62,7 +62,8 @@ def find_scenario(name: str) -> Callable[[Profile], Scenario]:
 
 def own_backends() -> set[str]:
     """The backends that a replay file may choose by itself: they run only our code, locally."""
-    return {"files", "sqlite", *(f"planted:{name}" for name in all_bugs())}
+    local = (name for name, bug in all_bugs().items() if bug.store != "postgres")
+    return {"files", "sqlite", *(f"planted:{name}" for name in local)}
 
 
 @contextlib.contextmanager
