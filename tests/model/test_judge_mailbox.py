@@ -198,6 +198,16 @@ def test_the_latest_finished_mail_and_all_pending_mail_is_kept(listed, rule):
     assert box.blamed() == rule
 
 
+@pytest.mark.parametrize("order", ["xy", "yx"])
+def test_mail_under_an_earlier_copys_id_has_no_sure_place_in_the_order(order):
+    box = Mailbox()
+    box.send("x")
+    box.call(p.Dismiss("chat", "x"))
+    box.send("y", "x")
+    box.claim(*order)
+    assert box.blamed() is None
+
+
 def test_dismissed_mail_is_not_delivered():
     box = Mailbox()
     box.send("m")

@@ -30,11 +30,6 @@ _ODD_SENDS = {
     "cap.body": [p.Send("cron", "chat", body) for body in ("", " \n")],
     "text.exact": [p.Send("cron", "chat", body) for body in ("a\0b", " é\r\n🙂\u2028 ")],
 }
-_DAMAGE: dict[str, list[p.Damage]] = {
-    "taint.unknown": ["no-taint"],
-    "taint.partial": ["half-taint", "mistyped-taint"],
-    "store.poison": ["garbage", "redirect"],
-}
 
 recipients = st.sampled_from(["chat", "chat", "chat", "nightly"])
 
@@ -267,11 +262,22 @@ class Runs(_Mailbox):
             self.player.offer(run[0], p.ListMail("chat"))
             self.player.call(run[0], p.Switch(on=True))
 
-    @move("tamper", which=numbers, rule=st.sampled_from([*_DAMAGE]))
-    def tamper(self, which: int, rule: str) -> None:
-        if self.can(rule) and (run := self.run(which)):
-            for damage in _DAMAGE[rule]:
+    def damage(self, which: int, *damages: p.Damage) -> None:
+        if run := self.run(which):
+            for damage in damages:
                 request = p.Send("user", run[1].producer, self.new_text(), run=run[1].run)
                 if sent := self.player.offer(run[0], request):
                     self.player.call(run[0], p.Tamper(request.to, sent.id, damage))
                 self.player.receive(run[0], p.Claim(request.to))
+
+    @move("tamper", "taint.unknown", which=numbers)
+    def remove_taint(self, which: int) -> None:
+        self.damage(which, "no-taint")
+
+    @move("tamper", "taint.partial", which=numbers)
+    def spoil_taint(self, which: int) -> None:
+        self.damage(which, "half-taint", "mistyped-taint")
+
+    @move("tamper", "store.poison", which=numbers)
+    def poison(self, which: int) -> None:
+        self.damage(which, "garbage", "redirect")

@@ -49,7 +49,7 @@ WORKLOADS = (
         "mailbox-runs",
         "mailbox",
         mailbox.Runs,
-        runs=12,
+        runs=24,
         rules=_words(
             "address.identity delivery.stopping delivery.inbound delivery.label roster.live "
             "switch.off switch.planning taint.stamp taint.merge taint.unknown taint.wrap "

@@ -88,7 +88,7 @@ def take(state: Mailboxes, at: Moment, request: Claim, delivery: Delivery) -> No
     mail = box[id] = box.pop(key)
     offers = _offers(state, at, mail, delivery)
     _check_content(state, at, mail, delivery)
-    if mail.fates == FRESH and "order.fifo" in state.claimed:
+    if _has_a_place(mail) and "order.fifo" in state.claimed:
         _check_order(state, box, mail, id)
     taint = _checked_taint(state, mail, delivery)
     if request.run is not None:
@@ -177,14 +177,15 @@ def _check_content(state: Mailboxes, at: Moment, mail: Mail, delivery: Delivery)
         state.breach("delivery.label", "a text that names the sender", brief(delivery.text))
 
 
+def _has_a_place(mail: Mail) -> bool:
+    """Not so after a failed handover, or under an id that may be that of an earlier copy."""
+    return mail.fates == FRESH and not mail.suspect
+
+
 def _check_order(state: Mailboxes, box: dict[str, Mail], mail: Mail, id: str) -> None:
     """Sends that overlap have no order. One that never turns up is a loss, for the drain."""
     for other_id, other in box.items():
-        if (
-            other.fates == FRESH
-            and other.sent.precedes(mail.sent)
-            and other_id in state.terms.shown
-        ):
+        if _has_a_place(other) and other.sent.precedes(mail.sent) and other_id in state.terms.shown:
             expected = f"{brief(other_id)} first, which was sent earlier"
             state.breach("order.fifo", expected, brief(id), other.sent.began, mail.sent.began)
 
