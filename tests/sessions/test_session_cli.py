@@ -82,7 +82,7 @@ def test_list_shows_state_and_switch_and_no_name_drives_the_terminal(run, live, 
     assert rows == [("ann", "running", True), ("tui", "idle", False)]
 
 
-def test_switches_go_by_key_or_name_and_a_typo_flips_none(run, fails, live, ann, bob, each_store):
+def test_switches_go_by_key_or_name_and_a_typo_flips_none(run, fails, live, ann, bob):
     assert run("disconnect", "ann", "Login page") == "Disconnected ann, bob.\n"
     assert "no session has the key or name 'Login'" in fails("connect", "ann", "Login")
     assert [each["key"] for each in run("connect", "bob", "--json")] == ["bob"]

@@ -56,7 +56,8 @@ class Lead:
 
 
 @pytest.fixture
-def lead_with(configure, tmp_path):
+def lead_with(configure, tmp_path, monkeypatch):
+    monkeypatch.setenv("TMPDIR", str(tmp_path))  # A killed runner cannot remove its own folder.
     made = []
 
     def make(worker):
