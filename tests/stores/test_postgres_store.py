@@ -38,7 +38,8 @@ def test_mailboxes_do_not_wait_on_each_other(new_store):
     store = new_store()
     mailbox = Mailbox(store, Settings(enabled=True))
     with ThreadPoolExecutor() as threads:
-        with store.mail.transaction("chat", durable=True):
+        with store.mail.transaction("chat", durable=True) as transaction:
+            transaction.entries()
             blocked = threads.submit(mailbox.send, "chat", "waits", sender="nightly")
             threads.submit(mailbox.send, "other", "goes", sender="nightly").result(WAIT_SECONDS)
             assert not blocked.done()
@@ -102,6 +103,15 @@ def test_a_connection_lost_in_the_commit_has_an_unknown_outcome(mailbox, sql, ta
     assert take() == ["next"]
 
 
+def test_a_write_that_the_server_turns_down_changed_nothing(mailbox, sql, take):
+    mailbox.recipients()
+    sql("ALTER TABLE messages ADD CONSTRAINT short CHECK (length(body) < 5)")
+    with pytest.raises(StoreError, match=r'^cannot use .*"short"; nothing was changed$'):
+        mailbox.send("chat", "too long", sender="nightly")
+    mailbox.send("chat", "next", sender="nightly")
+    assert take() == ["next"]
+
+
 def test_a_watch_hears_its_own_channel_also_after_a_lost_connection(new_store, mailbox, disconnect):
     with contextlib.closing(new_store().watch("chat")) as watch:
         mailbox.send("other", "not for chat", sender="nightly")
@@ -121,7 +131,7 @@ def test_a_servers_defaults_cannot_weaken_the_store(setting, new_store):
     weak += ["idle_session_timeout%3D1h", "DateStyle%3DGerman"]
     store = new_store(f"{setting}&options=" + "%20".join(f"-c{each}" for each in weak))
     names = ("synchronous_commit", "default_transaction_isolation", "idle_session_timeout")
-    found = [store.database.run("SELECT current_setting(?1)", name)[0][0] for name in names]
+    found = [store.database.read("SELECT current_setting(?1)", name)[0][0] for name in names]
     assert found == ["on", "read committed", "0"]
     assert store.now().utcoffset() == timedelta(0)
 

@@ -21,5 +21,5 @@ class SqlBackend(Backend, ABC):
     def tamper(self, recipient: str, id: str, damage: str) -> None:
         edit = f"UPDATE messages SET {_EDITS[damage]} WHERE recipient = ?1 AND id = ?2"
         with transaction(self.database, recipient, durable=False):
-            self.database.run(edit, recipient, id)
+            self.database.write(edit, (recipient, id))
             self.database.commit()

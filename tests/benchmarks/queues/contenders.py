@@ -195,7 +195,7 @@ def _ours(store, syncs, rival):
 
 
 CONTENDERS = [
-    _ours("files", "each send and confirm", "simplebroker"),
+    _ours("files", "each send", "simplebroker"),
     _ours("sqlite", "each send", "persist-queue"),
     _ours("postgres", "each send, claim and confirm", "bare SQL"),
     Contender("simplebroker", "each send and read", SimpleBroker),

@@ -1,12 +1,11 @@
 """One connection to the server. Any failure closes it, which undoes all that it had begun."""
 
-import contextlib
-import functools
 import os
 import select
 import threading
 import weakref
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
+from typing import NoReturn
 
 import psycopg
 from psycopg.adapt import AdaptersMap
@@ -14,7 +13,8 @@ from psycopg.types.string import TextLoader
 
 from mailwright._errors import StoreError
 from mailwright._stores.postgres.address import Address
-from mailwright._stores.sql.database import NOTHING_CHANGED, Row
+from mailwright._stores.postgres.pipeline import Pipeline, Statement
+from mailwright._stores.sql.database import NOTHING_CHANGED, OUTCOME_UNKNOWN, Row
 
 OLDEST_SERVER = 14
 
@@ -47,13 +47,13 @@ class Connection:
         with _no_fork:
             try:
                 self._psycopg = psycopg.connect(
-                    address.conninfo, autocommit=True, context=_ADAPTERS
+                    address.conninfo, autocommit=True, prepare_threshold=None, context=_ADAPTERS
                 )
             except psycopg.Error as error:
                 raise self._failure("cannot connect to", error, NOTHING_CHANGED) from None
             self._socket = self._psycopg.fileno()
             _connections.add(self)
-        self._cursor = psycopg.RawCursor(self._psycopg)
+        self._pipeline = Pipeline(self._psycopg)
         self._arrivals = select.poll()
         self._arrivals.register(self._socket, select.POLLIN)
         self._check_server()
@@ -80,35 +80,32 @@ class Connection:
                 return False
         return not self.closed
 
-    def script(self, statements: str, outcome: str = NOTHING_CHANGED) -> list[Row]:
-        """Send statements that have no parameters, all at once. The rows are the first one's."""
-        with self._attempt(outcome):
-            self._cursor.execute(statements.encode(), prepare=False)
-            return self._rows()
+    def script(self, statements: str) -> list[Row]:
+        """Send statements that are used too seldom to prepare. The rows are the first one's."""
+        try:
+            cursor = self._psycopg.execute(statements.encode())
+            return cursor.fetchall() if cursor.description else []
+        except BaseException as error:
+            self._give_up(error, NOTHING_CHANGED)
 
-    def run(self, statement: str, *parameters: object) -> list[Row]:
-        with self._attempt(NOTHING_CHANGED):
-            self._cursor.execute(_numbered(statement), parameters)
-            return self._rows()
-
-    def run_each(self, statement: str, rows: Sequence[Row]) -> None:
-        with self._attempt(NOTHING_CHANGED):
-            if len(rows) == 1:
-                self._cursor.execute(_numbered(statement), rows[0])
-            else:
-                self._cursor.executemany(_numbered(statement), rows)
+    def exchange(self, statements: Sequence[Statement]) -> list[Row]:
+        """Send statements in one round trip. The rows are the last one's."""
+        try:
+            return self._pipeline.exchange(statements)
+        except BaseException as error:
+            unknown = self._pipeline.may_have_committed
+            self._give_up(error, OUTCOME_UNKNOWN if unknown else NOTHING_CHANGED)
 
     def discard_notifications(self) -> None:
-        with self._attempt(NOTHING_CHANGED):
+        try:
             self._psycopg.pgconn.consume_input()
-            while self._psycopg.pgconn.notifies():
-                pass
+        except psycopg.Error as error:
+            self._give_up(error, NOTHING_CHANGED)
+        while self._psycopg.pgconn.notifies():
+            pass
 
     def close(self) -> None:
         self._psycopg.close()
-
-    def _rows(self) -> list[Row]:
-        return self._cursor.fetchall() if self._cursor.rownumber is not None else []
 
     def _check_server(self) -> None:
         info = self._psycopg.info
@@ -122,18 +119,14 @@ class Connection:
         self.close()
         raise StoreError(f"cannot use {self._address}: {problem}")
 
-    @contextlib.contextmanager
-    def _attempt(self, outcome: str) -> Iterator[None]:
-        try:
-            yield
-        except psycopg.Error as error:
-            what = "lost the connection to" if self.closed else "cannot use"
-            failure = self._failure(what, error, outcome)
-            self.close()
-            raise failure from None
-        except BaseException:
-            self.close()
-            raise
+    def _give_up(self, error: BaseException, outcome: str) -> NoReturn:
+        was_closed = self.closed
+        self.close()
+        if not isinstance(error, psycopg.Error):
+            raise error
+        is_lost = was_closed or error.diag.severity_nonlocalized in ("FATAL", "PANIC")
+        what = "lost the connection to" if is_lost else "cannot use"
+        raise self._failure(what, error, outcome) from None
 
     def _failure(self, what: str, error: psycopg.Error, outcome: str) -> StoreError:
         """The server's details are left out, as they can quote a message's body."""
@@ -149,11 +142,6 @@ class Connection:
             os.dup2(nowhere, self._socket, inheritable=False)
             os.close(nowhere)
             self.close()
-
-
-@functools.cache
-def _numbered(statement: str) -> bytes:
-    return statement.replace("?", "$").encode()
 
 
 _connections: "weakref.WeakSet[Connection]" = weakref.WeakSet()

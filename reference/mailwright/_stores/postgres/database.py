@@ -2,20 +2,27 @@
 
 import contextlib
 import threading
-from collections.abc import Collection, Sequence
+from collections.abc import Collection
 
 from mailwright._errors import StoreError
 from mailwright._stores.postgres.address import Address
 from mailwright._stores.postgres.connection import Connection
+from mailwright._stores.postgres.pipeline import COMMIT, Statement
 from mailwright._stores.postgres.pool import Pool
-from mailwright._stores.sql.database import NESTED, OUTCOME_UNKNOWN, Row
+from mailwright._stores.sql.database import NESTED, Row
+
+_LOCK = "SELECT pg_advisory_xact_lock(?1::bigint)"
+_NOTIFY = "SELECT pg_notify(?1, '')"
 
 
 class _ThreadState(threading.local):
-    in_transaction: Connection | None = None
+    connection: Connection | None = None
+    unsent: list[Statement]
 
 
 class PostgresDatabase:
+    """A transaction's start goes out with its first read, and its writes with its commit."""
+
     def __init__(self, address: Address, pool: Pool) -> None:
         self._address = address
         self._pool = pool
@@ -23,36 +30,37 @@ class PostgresDatabase:
 
     def begin(self, lock: str, *, durable: bool) -> None:
         """Always durable: a server can crash under receivers that live on and remember."""
-        if self._thread.in_transaction:
+        if self._thread.connection:
             raise StoreError(NESTED)
-        connection = self._pool.borrow_for_tables(self._address)
-        connection.script(f"BEGIN; SELECT pg_advisory_xact_lock({self._address.key(lock)})")
-        self._thread.in_transaction = connection
+        self._thread.unsent = [("BEGIN", ()), (_LOCK, (self._address.key(lock),))]
+        self._thread.connection = self._pool.borrow_for_tables(self._address)
 
-    def run(self, statement: str, *parameters: object) -> list[Row]:
-        if connection := self._thread.in_transaction:
-            return connection.run(statement, *parameters)
+    def read(self, statement: str, *parameters: object) -> list[Row]:
+        if self._thread.connection:
+            return self._send((statement, parameters))
         connection = self._pool.borrow_for_tables(self._address)
         try:
-            return connection.run(statement, *parameters)
+            return connection.exchange([(statement, parameters)])
         finally:
             self._pool.give_back(connection)
 
-    def run_each(self, statement: str, rows: Sequence[Row]) -> None:
-        assert self._thread.in_transaction
-        self._thread.in_transaction.run_each(statement, rows)
+    def write(self, statement: str, *rows: Row) -> None:
+        self._thread.unsent += [(statement, row) for row in rows]
 
     def commit(self, wakes: Collection[str] = ()) -> None:
         # Transactions that notify commit one at a time, across the whole server. So the notice
         # comes after the commit, in the same packet, where our death cannot come between them.
-        notices = "".join(f"; NOTIFY {self._address.channel(channel)}" for channel in wakes)
-        assert self._thread.in_transaction
-        self._thread.in_transaction.script(f"COMMIT{notices}", OUTCOME_UNKNOWN)
+        self._send(COMMIT, *[(_NOTIFY, (self._address.channel(each),)) for each in wakes])
 
     def end(self) -> None:
-        connection, self._thread.in_transaction = self._thread.in_transaction, None
+        connection, self._thread.connection = self._thread.connection, None
         assert connection
         if not (connection.is_idle or connection.closed):
             with contextlib.suppress(StoreError):
-                connection.script("ROLLBACK")
+                connection.exchange([("ROLLBACK", ())])
         self._pool.give_back(connection)
+
+    def _send(self, *statements: Statement) -> list[Row]:
+        assert self._thread.connection
+        unsent, self._thread.unsent = self._thread.unsent, []
+        return self._thread.connection.exchange([*unsent, *statements])

@@ -40,7 +40,7 @@ class Presences:
 
     def is_present(self, token: str) -> bool:
         probe = "SELECT NOT pg_try_advisory_xact_lock_shared(?1::bigint)"
-        return bool(self._database.run(probe, self.key(token))[0][0])
+        return bool(self._database.read(probe, self.key(token))[0][0])
 
     def key(self, token: str) -> int:
         return self._address.key(f"presence {token}")

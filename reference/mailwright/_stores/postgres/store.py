@@ -29,7 +29,7 @@ class PostgresStore:
         self._presences = Presences(address, pool, self.database, random)
 
     def now(self) -> datetime:
-        return parse_time(self.database.run("SELECT clock_timestamp()")[0][0])
+        return parse_time(self.database.read("SELECT clock_timestamp()")[0][0])
 
     def presence(self) -> Presence:
         return self._presences.create()

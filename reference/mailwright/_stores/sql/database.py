@@ -1,7 +1,7 @@
 """What the shared statements need of a database, and the tables that they work on."""
 
 import contextlib
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Iterator
 from typing import Any, Protocol
 
 from mailwright._errors import StoreError
@@ -56,12 +56,13 @@ class Database(Protocol):
     """Parameters are written `?1`, `?2`. A transaction belongs to the thread that began it."""
 
     def begin(self, lock: str, *, durable: bool) -> None:
-        """Wait for others that named this lock. Unless it fails, `end` must follow."""
+        """Take a lock, by the first read at the latest. Unless this fails, `end` must follow."""
 
-    def run(self, statement: str, *parameters: object) -> list[Row]:
-        """Run a statement in this thread's transaction. Outside one, it may only read."""
+    def read(self, statement: str, *parameters: object) -> list[Row]:
+        """Read, inside this thread's transaction if it has one."""
 
-    def run_each(self, statement: str, rows: Sequence[Row]) -> None: ...
+    def write(self, statement: str, *rows: Row) -> None:
+        """Run a statement for each row of parameters, by the commit at the latest."""
 
     def commit(self, wakes: Collection[str] = ()) -> None:
         """Store the changes, and wake the watchers of these channels. Only `end` may follow."""

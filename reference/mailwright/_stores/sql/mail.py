@@ -57,24 +57,23 @@ class SqlTransaction:
     def entries(self, ids: Collection[str] | None = None) -> Sequence[Entry]:
         # An id that a caller made up may hold text that the database cannot take.
         if ids and len(ids) == 1 and all(map(str.isprintable, ids)):
-            found = self._database.run(_ENTRY, self._recipient, *ids)
+            found = self._database.read(_ENTRY, self._recipient, *ids)
         else:
-            found = self._database.run(_ENTRIES, self._recipient)
+            found = self._database.read(_ENTRIES, self._recipient)
         entries, self._seqs = rows.entries(found)
         return entries
 
     def load(self, ids: Sequence[str]) -> Sequence[Message | Unreadable]:
         if not (seqs := [self._seqs[id] for id in ids]):
             return []
-        found = self._database.run(_LOAD, self._recipient, min(seqs), max(seqs))
+        found = self._database.read(_LOAD, self._recipient, min(seqs), max(seqs))
         by_seq = {row[0]: row for row in found}
         return [_read(id, by_seq[seq]) for id, seq in zip(ids, seqs, strict=True) if seq in by_seq]
 
     def add(self, message: Message) -> None:
         if message.id in self._seqs:
             raise StoreError(f"the id {message.id} is taken: send the message again")
-        self._database.run(
-            _ADD,
+        row = (
             self._recipient,
             message.id,
             message.checksum,
@@ -86,6 +85,7 @@ class SqlTransaction:
             message.sent_at.isoformat(),
             message.body,
         )
+        self._database.write(_ADD, row)
         self._wakes = (self._recipient,)
 
     def update(self, entries: Sequence[Entry]) -> None:
@@ -101,16 +101,16 @@ class SqlTransaction:
             if each.status == PENDING:
                 self._wakes = (self._recipient,)
         if waiting:
-            self._database.run_each(_UPDATE, waiting)
+            self._database.write(_UPDATE, *waiting)
         if resolved:
-            self._database.run_each(_RESOLVE, resolved)
+            self._database.write(_RESOLVE, *resolved)
 
     def quarantine(self, record: Unreadable) -> Unreadable:
-        self._database.run(_QUARANTINE, self._seqs[record.id], record.reason)
+        self._database.write(_QUARANTINE, (self._seqs[record.id], record.reason))
         return replace(record, quarantined=True)
 
     def drop_resolved(self, keep: int) -> None:
-        self._database.run(_DROP_RESOLVED, self._recipient, keep)
+        self._database.write(_DROP_RESOLVED, (self._recipient, keep))
 
 
 class SqlMail(SqlRuns):
@@ -118,7 +118,7 @@ class SqlMail(SqlRuns):
         return SqlTransaction(self._database, recipient, durable)
 
     def peek(self, recipient: str) -> Sequence[Entry]:
-        found = self._database.run(_ENTRIES, recipient)
+        found = self._database.read(_ENTRIES, recipient)
         return rows.entries(found)[0] if found else ()
 
     def read(self, recipient: str, *, resolved: bool) -> Sequence[Message]:
@@ -126,10 +126,10 @@ class SqlMail(SqlRuns):
         return self._messages(f"recipient = ?1 AND shelf IN ({shelves})", recipient)
 
     def unreadable(self, recipient: str) -> Sequence[Unreadable]:
-        waiting = self._database.run(f"SELECT {rows.MESSAGE_COLUMNS} {_WAITING}", recipient)
+        waiting = self._database.read(f"SELECT {rows.MESSAGE_COLUMNS} {_WAITING}", recipient)
         entries, _ = rows.entries(row[:7] for row in waiting)
         found = [_read(entry.id, row) for entry, row in zip(entries, waiting, strict=True)]
-        quarantined = self._database.run(
+        quarantined = self._database.read(
             "SELECT seq, id, damage FROM messages WHERE recipient = ?1 AND shelf = 'quarantined' "
             "ORDER BY seq",
             recipient,
@@ -144,11 +144,11 @@ class SqlMail(SqlRuns):
         return self._messages("replace(id, ?1, '') <> id AND shelf <> 'quarantined'", fragment)
 
     def recipients(self) -> Sequence[str]:
-        return rows.names(self._database.run("SELECT DISTINCT recipient FROM messages"))
+        return rows.names(self._database.read("SELECT DISTINCT recipient FROM messages"))
 
     def _messages(self, condition: str, parameter: str) -> list[Message]:
         select = f"SELECT {rows.MESSAGE_COLUMNS} FROM messages WHERE {condition} ORDER BY seq"
-        return list(_readable(self._database.run(select, parameter)))
+        return list(_readable(self._database.read(select, parameter)))
 
 
 def _read(id: str, row: Row) -> Message | Unreadable:

@@ -32,7 +32,7 @@ class SqlRuns:
     def roster(self) -> Sequence[LiveRun]:
         live, dead = [], []
         select = "SELECT token, producer, session, pid, started_at FROM runs"
-        for token, producer, session, pid, started_at in self._database.run(select):
+        for token, producer, session, pid, started_at in self._database.read(select):
             if self._store.is_present(str(token)):
                 with contextlib.suppress(ValueError, TypeError):
                     started_at = rows.parse_time(started_at)
@@ -43,15 +43,15 @@ class SqlRuns:
         return live
 
     def note_producer(self, name: str) -> None:
-        if not self._database.run("SELECT 1 FROM producers WHERE name = ?1", name):
+        if not self._database.read("SELECT 1 FROM producers WHERE name = ?1", name):
             insert = "INSERT INTO producers VALUES (?1) ON CONFLICT DO NOTHING"
             self._write(insert, [(name,)], durable=True)
 
     def producers(self) -> Collection[str]:
-        return rows.names(self._database.run("SELECT name FROM producers"))
+        return rows.names(self._database.read("SELECT name FROM producers"))
 
     def conversation_taint(self, session: str) -> Taint:
-        found = self._database.run("SELECT flag FROM taints WHERE session = ?1", session)
+        found = self._database.read("SELECT flag FROM taints WHERE session = ?1", session)
         flags = {flag for (flag,) in found}
         is_damaged = not flags.issubset(_FLAGS)
         return Taint(*(is_damaged or flag in flags for flag in _FLAGS))
@@ -65,5 +65,5 @@ class SqlRuns:
     def _write(self, statement: str, each: Sequence[Row], *, durable: bool) -> None:
         if each:
             with transaction(self._database, _LOCK, durable=durable):
-                self._database.run_each(statement, each)
+                self._database.write(statement, *each)
                 self._database.commit()

@@ -42,20 +42,21 @@ class SqlTables:
     @contextlib.contextmanager
     def transaction(self) -> Iterator[Tables]:
         with transaction(self._database, _LOCK, durable=True):
+            self._database.read("SELECT 1")  # The caller reads its clock next, under the lock.
             yield self
 
     def get(self, table: str, key: str) -> str | None:
-        found = self._database.run(_GET, table, key)
+        found = self._database.read(_GET, table, key)
         return found[0][0] if found else None
 
     def scan(self, table: str) -> dict[str, str]:
-        return dict(self._database.run(_SCAN, table))
+        return dict(self._database.read(_SCAN, table))
 
     def months(self) -> list[str]:
-        return [month for (month,) in self._database.run(_MONTHS)]
+        return [month for (month,) in self._database.read(_MONTHS)]
 
     def ledger(self, month: str, after: int) -> tuple[list[str], int]:
-        found = self._database.run(_LINES, month, after)
+        found = self._database.read(_LINES, month, after)
         return [line for _, line in found], found[-1][0] if found else after
 
     def commit(self, changes: Changes) -> None:
@@ -67,5 +68,5 @@ class SqlTables:
             (_DROP_MONTH, [(month,) for month in changes.dropped_months]),
         ):
             if rows:
-                self._database.run_each(statement, rows)
+                self._database.write(statement, *rows)
         self._database.commit(changes.wakes)

@@ -14,6 +14,7 @@ from mailwright._stores.sql.database import FORMAT, SCHEMA, check_format
 
 _BUSY_SECONDS = 30
 _SETTINGS = """
+    PRAGMA page_size = 2048;
     PRAGMA synchronous = NORMAL;
     PRAGMA checkpoint_fullfsync = ON;
     PRAGMA journal_size_limit = 8388608;

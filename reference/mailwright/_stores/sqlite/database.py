@@ -15,7 +15,7 @@ import sqlite3
 import threading
 import weakref
 import zlib
-from collections.abc import Collection, Sequence
+from collections.abc import Collection
 from pathlib import Path
 
 from mailwright._errors import StoreError
@@ -61,7 +61,7 @@ class SqliteDatabase:
                 raise self._failure(error, NOTHING_CHANGED) from error
             raise
 
-    def run(self, statement: str, *parameters: object) -> list[Row]:
+    def read(self, statement: str, *parameters: object) -> list[Row]:
         with self._turn:
             try:
                 if connection := self._writer or self._connection:
@@ -78,9 +78,9 @@ class SqliteDatabase:
                     raise self._failure(error, NOTHING_CHANGED) from error
                 # One such row must not hide the others. Its checksum gives it away.
                 self._connection.sqlite.text_factory = lambda text: text.decode(errors="replace")
-            return self.run(statement, *parameters)
+            return self.read(statement, *parameters)
 
-    def run_each(self, statement: str, rows: Sequence[Row]) -> None:
+    def write(self, statement: str, *rows: Row) -> None:
         assert self._writer
         try:
             self._writer.cursor.executemany(statement, rows)
