@@ -3,7 +3,7 @@
 from mailwright_conformance.checks.sessions.ledger import events_of
 from mailwright_conformance.checks.sessions.stage import Sessions, check
 from mailwright_conformance.checks.texts import AWKWARD, INVALID, LINE_BREAKS, try_forgeries
-from mailwright_conformance.limits import DAY_MS, HOLD_MS, SECOND_MS
+from mailwright_conformance.limits import DAY_MS, FAILED_HANDOVERS, HOLD_MS, SECOND_MS
 from mailwright_sim.protocol import Ask, Notice, Register, SendMessage, Wake
 
 
@@ -59,6 +59,17 @@ def dead_hosts_mail_is_offered_again(s: Sessions) -> None:
     s.expect_no_turn("bob")
     if s.claims("ledger.record") and s.world.offers("ledger"):
         s.expect("events", events_of(s, sent), ["accepted", "delivered"])
+
+
+@check("crash.handover")
+def fifth_dead_host_sets_mail_aside(s: Sessions) -> None:
+    s.need("acknowledge")
+    sent = s.send(s.add("ann"), s.add("bob", host="doomed"))
+    for _ in range(FAILED_HANDOVERS):
+        s.expect_arrivals(s.host(Wake("bob")), [sent])
+        s.take_over("bob", host="doomed")
+    s.expect_no_turn("bob")
+    s.relay("ann", "bob")
 
 
 @check("crash.unblocked")
