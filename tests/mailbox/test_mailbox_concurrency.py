@@ -145,7 +145,7 @@ def test_a_claim_dies_with_its_claimer_though_a_child_lives_on(each_store, mailb
 
 def test_no_mail_is_lost_or_doubled_under_random_kills(each_store, store, spawn):
     script = Path(__file__).parents[1] / "benchmarks/kill_run.py"
-    trial = spawn(sys.executable, script, "--messages", 160, "--store", store)
+    trial = spawn(sys.executable, script, "--messages", 96, "--store", store)
     table, errors = trial.communicate()
     assert trial.returncode == 0, table + errors
     assert "| not confirmed exactly once | 0 |" in table

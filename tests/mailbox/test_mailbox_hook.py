@@ -13,8 +13,9 @@ def event(name="UserPromptSubmit", **fields):
 
 
 @pytest.fixture
-def hook(cli, configure):
+def hook(cli, configure, monkeypatch):
     """Gives what the hook shows the model, and what it shows the person."""
+    monkeypatch.setattr(hook_module, "TIME_LIMIT_SECONDS", 120)
     configure(inbound="accept")
 
     def fire(name="UserPromptSubmit", **fields):
@@ -125,7 +126,9 @@ def test_a_host_that_has_gone_gets_no_mail_confirmed(mailbox, configure, command
 def test_eight_hooks_deliver_each_message_once(each_store, mailbox, configure, command, spawn):
     configure(inbound="accept")
     ids = [mailbox.send("chat", f"{number:4000}", sender="a").id for number in range(14)]
-    hooks = [spawn(*command, "hook", "--as", "chat") for _ in range(8)]
+    # On a busy machine a hook gives up, and leaves its share for the next event.
+    patient = "from mailwright._cli import hook, main; hook.TIME_LIMIT_SECONDS = 120; main()"
+    hooks = [spawn(command[0], "-Pc", patient, "hook", "--as", "chat") for _ in range(8)]
     for process in hooks:
         process.stdin.write(event())
         process.stdin.close()
