@@ -142,8 +142,7 @@ def load_config() -> Config:
 
 def read_config(path: Path) -> bytes:
     try:
-        with open(path, "rb", buffering=0) as file:  # noqa: PTH123 - read at every poll
-            return file.readall()
+        return path.read_bytes()
     except FileNotFoundError:
         return b""
     except OSError as error:
@@ -218,15 +217,27 @@ class LiveSettings:
 
     def __init__(self, config: Config) -> None:
         self._path = config.path
+        self._path_bytes = bytes(config.path)
         self._latest = (config.content, config.settings)
 
     def __call__(self) -> Settings:
-        content = read_config(self._path)
-        known, settings = self._latest
-        if content != known:
+        content, settings = self._latest
+        if not self._file_holds(content):
+            content = read_config(self._path)
             settings = parse_config(self._path, content).settings
             self._latest = (content, settings)
         return settings
+
+    def _file_holds(self, content: bytes) -> bool:
+        """Every poll pays for this, so it makes three system calls and no file object."""
+        try:
+            descriptor = os.open(self._path_bytes, os.O_RDONLY)
+            try:
+                return os.read(descriptor, len(content) + 1) == content
+            finally:
+                os.close(descriptor)
+        except OSError:
+            return False
 
 
 def project_warnings() -> Iterator[str]:

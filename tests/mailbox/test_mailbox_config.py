@@ -24,6 +24,16 @@ def test_a_bom_and_crlf_change_nothing(config):
     assert load_config().settings == Settings(enabled=True, keep=3)
 
 
+def test_an_open_mailbox_follows_each_edit(config):
+    config.write_text("messages.keep = 1")
+    with open_mailbox() as mailbox:
+        for keep in (12, 13, 1):
+            config.write_text(f"messages.keep = {keep}")
+            assert mailbox.settings().keep == keep
+        config.unlink()
+        assert mailbox.settings() == Settings()
+
+
 def test_where_the_store_is(config, home, monkeypatch, tmp_path):
     monkeypatch.setenv("HOME", str(tmp_path))
     for setting, expected in [("mail", home / "mail"), ("~/mail", tmp_path / "mail")]:
