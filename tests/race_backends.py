@@ -127,6 +127,39 @@ class OrderedBySender(Sound):
         return {"messages": messages}
 
 
+class RewrittenInPlace(Sound):
+    """A listing takes no lock, and so can find the file empty."""
+
+    claims = ("delivery.waits", "cap.keep")
+
+    def load(self):
+        path = self.data / "mail"
+        return json.loads(path.read_text() or "[]") if path.exists() else []
+
+    def store(self, messages):
+        (self.data / "mail").write_text(json.dumps(messages))
+
+    def list_mail(self):
+        return {"messages": [{**message, "status": "pending"} for message in self.load()]}
+
+
+class UnlockedRoster(Sound):
+    claims = ("roster.live",)
+
+    def claim(self):
+        return {"messages": []}
+
+    def start_run(self, run, producer):
+        self.store([*self.load(), {"run": run, "producer": producer}])
+        return {"tool": True}
+
+    def end_run(self, run):
+        self.store([entry for entry in self.load() if entry["run"] != run])
+
+    def roster(self):
+        return {"runs": self.load()}
+
+
 class Deadlocking(Sound):
     def send(self, sender, to, body, now):
         with self.locked("other"):

@@ -132,6 +132,16 @@ def test_requests_that_share_nothing_are_still_tried_in_both_orders():
         assert search(pool, "senders", strategy="exhaustive").verdict.rule == "order.fifo"
 
 
+@pytest.mark.parametrize(
+    ("name", "scenario"),
+    [("RewrittenInPlace", "list-against-send"), ("UnlockedRoster", "starters")],
+)
+def test_readers_and_the_roster_are_raced_too(name, scenario):
+    with pool_of(name) as pool:
+        failure = search(pool, scenario, 40).failure
+    assert "1 preemption" in failure.story(200)
+
+
 @pytest.mark.parametrize("name", ["InAThread", "InChildProcesses"])
 def test_threads_and_children_are_stepped_too(name):
     with pool_of(name) as pool:

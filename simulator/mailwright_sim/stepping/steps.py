@@ -102,13 +102,14 @@ class FileStep(HeldStep):
 class LockStep(HeldStep):
     """`span` is the first byte and the length of an fcntl lock, and None for flock and close."""
 
-    __slots__ = ("span", "via", "waits")
+    __slots__ = ("_inode", "span", "via", "waits")
 
     def __init__(
         self, held: Held, verb: str, name: str, via: str, span: tuple[int, int] | None, waits: bool
     ) -> None:
         self.held, self.verb, self.via, self.span, self.waits = held, verb, via, span, waits
         self.subject = f"{name} @{span[0]}" if span and span != (0, 0) else name
+        self._inode = 0
 
     @property
     def attempt(self) -> Hashable:
@@ -118,7 +119,7 @@ class LockStep(HeldStep):
         """Ranges that overlap always share a bucket, and SQLite's single bytes mostly do not."""
         first, length = self.span or (0, 0)
         count = length if 0 < length < _LOCK_BUCKETS else _LOCK_BUCKETS
-        inode = _inode(self.via)
+        inode = self._inode = self._inode or _inode(self.via)
         locks = tuple([(inode, byte % _LOCK_BUCKETS) for byte in range(first, first + count)])
         match self.verb:
             case "lock":

@@ -130,8 +130,10 @@ class Taps:
     def __init__(self) -> None:
         self._taps: dict[int, Tap] = {}
         self._poller = select.poll()
+        self._watched: dict[int, int] = {}
 
     def add(self, tap: Tap) -> None:
+        self._watch({})  # The listener may have the number of one that has been closed.
         self._taps[tap.listener] = tap
         self._poller.register(tap.listener, select.POLLIN)
 
@@ -145,26 +147,30 @@ class Taps:
     ) -> list[int] | None:
         """The descriptors that are ready: none if a call was held first, None if time ran out."""
         deadline = time.monotonic() + seconds
-        for descriptor in descriptors:
-            self._poller.register(descriptor, event)
-        try:
-            while events := self._poller.poll(seconds * 1000):
-                ready, held = [], False
-                for descriptor, happened in events:
-                    if descriptor not in self._taps:
-                        ready.append(descriptor)
-                    elif happened & select.POLLIN:
-                        held |= self._taps[descriptor].serve()
-                    else:
-                        self._ignore(descriptor)
-                if ready or held:
-                    return ready
-                if (seconds := deadline - time.monotonic()) < 0:
-                    return []
-            return None
-        finally:
-            for descriptor in descriptors:
+        self._watch(dict.fromkeys(descriptors, event))
+        while events := self._poller.poll(seconds * 1000):
+            ready, held = [], False
+            for descriptor, happened in events:
+                if descriptor not in self._taps:
+                    ready.append(descriptor)
+                elif happened & select.POLLIN:
+                    held |= self._taps[descriptor].serve()
+                else:
+                    self._ignore(descriptor)
+            if ready or held:
+                return ready
+            if (seconds := deadline - time.monotonic()) < 0:
+                return []
+        return None
+
+    def _watch(self, events: dict[int, int]) -> None:
+        """One step after another waits on the same descriptors, so they stay registered."""
+        if events != self._watched:
+            for descriptor in self._watched:
                 self._poller.unregister(descriptor)
+            for descriptor, event in events.items():
+                self._poller.register(descriptor, event)
+            self._watched = events
 
     def _ignore(self, listener: int) -> None:
         if self._taps.pop(listener, None):
