@@ -49,3 +49,30 @@ def program():
         return stop(f"{name} is not installed")
 
     return find
+
+
+def pytest_generate_tests(metafunc):
+    """A test that uses `each_store` runs on all of them, and any other on files."""
+    if "each_store" in metafunc.fixturenames:
+        metafunc.parametrize("store_kind", ["files", "sqlite", "postgres"])
+
+
+@pytest.fixture
+def store_kind():
+    return "files"
+
+
+@pytest.fixture
+def each_store(store_kind):
+    return store_kind
+
+
+@pytest.fixture
+def store_setting(store_kind, request):
+    """The config's `store` for an empty store."""
+    return request.getfixturevalue("postgres_store_url") if store_kind == "postgres" else store_kind
+
+
+@pytest.fixture
+def folder(home):
+    return home / "messages"

@@ -4,9 +4,9 @@ import re
 
 _SECRET = r"(?:password|passwd|secret|token)"
 _PATTERNS = [
+    re.compile(rf"({_SECRET}=)[^\s&'\"]+", re.IGNORECASE),
     re.compile(r"(://[^/\s:@]*:)[^@/\n]*(?=@)"),
     re.compile(r"(://[^/\s:@]*:)[^\s\"]*(?=@)"),
-    re.compile(rf"({_SECRET}=)[^\s&'\"]+", re.IGNORECASE),
     re.compile(rf'({_SECRET}": ?")(?:[^"\\]|\\.)*', re.IGNORECASE),
 ]
 

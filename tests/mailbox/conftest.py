@@ -10,39 +10,13 @@ import pytest
 from mailwright import open_mailbox
 from mailwright._cli import main
 
-STORES = ["files", "sqlite", "postgres"]
-
-
-def pytest_generate_tests(metafunc):
-    """A test that uses `each_store` runs on all of them, and any other on files."""
-    if "each_store" in metafunc.fixturenames:
-        metafunc.parametrize("store_kind", STORES)
-
 
 @pytest.fixture
-def store_kind():
-    return "files"
-
-
-@pytest.fixture
-def each_store(store_kind):
-    return store_kind
-
-
-@pytest.fixture
-def store(store_kind, request):
-    """The `store` setting for an empty store."""
-    if store_kind == "postgres":
-        return request.getfixturevalue("postgres_store_url")
-    return store_kind
-
-
-@pytest.fixture
-def configure(home, store):
+def configure(home, store_setting):
     """Writes the global config: messages on, with these settings and then these lines."""
 
     def write(*lines, **settings):
-        settings = {"enabled": True, "store": store} | settings
+        settings = {"enabled": True, "store": store_setting} | settings
         keys = [f"{key} = {json.dumps(value)}" for key, value in settings.items()]
         home.mkdir(exist_ok=True)
         (home / "draft").write_text("\n".join(["[messages]", *keys, *lines, ""]))
@@ -56,11 +30,6 @@ def configure(home, store):
 def mailbox(configure):
     with open_mailbox() as opened:
         yield opened
-
-
-@pytest.fixture
-def folder(home):
-    return home / "messages"
 
 
 @pytest.fixture

@@ -143,9 +143,9 @@ def test_a_claim_dies_with_its_claimer_though_a_child_lives_on(each_store, mailb
         assert take() == ["hi"]
 
 
-def test_no_mail_is_lost_or_doubled_under_random_kills(each_store, store, spawn):
+def test_no_mail_is_lost_or_doubled_under_random_kills(each_store, store_setting, spawn):
     script = Path(__file__).parents[1] / "benchmarks/kill_run.py"
-    trial = spawn(sys.executable, script, "--messages", 96, "--store", store)
+    trial = spawn(sys.executable, script, "--messages", 96, "--store", store_setting)
     table, errors = trial.communicate()
     assert trial.returncode == 0, table + errors
     assert "| not confirmed exactly once | 0 |" in table

@@ -176,9 +176,11 @@ def test_the_earliest_resolved_mail_is_pruned(mailbox, configure):
     assert [m.body for m in mailbox.messages("chat", resolved=True)] == ["1", "4", "5"]
 
 
-def test_order_survives_a_clock_that_stands_or_steps_back(store, folder):
+def test_order_survives_a_clock_that_stands_or_steps_back(store_setting, folder):
     now = datetime(2027, 1, 1, tzinfo=UTC)
-    with Mailbox(open_store(store, folder), Settings(enabled=True), clock=lambda: now) as mailbox:
+    with Mailbox(
+        open_store(store_setting, folder), Settings(enabled=True), clock=lambda: now
+    ) as mailbox:
         for number in range(12):
             now -= timedelta(hours=number % 3 == 0)
             mailbox.send("chat", str(number), sender="a")

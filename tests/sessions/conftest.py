@@ -10,29 +10,6 @@ from mailwright import open_store
 from mailwright.sessions import Sessions, open_sessions
 from sessions.session_support import add
 
-STORES = ["files", "sqlite", "postgres"]
-
-
-def pytest_generate_tests(metafunc):
-    """A test that names `each_store` runs on all of them, and any other on files."""
-    if "each_store" in metafunc.fixturenames:
-        metafunc.parametrize("store_kind", STORES)
-
-
-@pytest.fixture
-def store_kind():
-    return "files"
-
-
-@pytest.fixture
-def each_store(store_kind):
-    return store_kind
-
-
-@pytest.fixture
-def store_setting(store_kind, request):
-    return request.getfixturevalue("postgres_store_url") if store_kind == "postgres" else store_kind
-
 
 @pytest.fixture(autouse=True)
 def configure(home, store_setting):
@@ -47,11 +24,6 @@ def configure(home, store_setting):
 
     write()
     return write
-
-
-@pytest.fixture
-def folder(home):
-    return home / "messages"
 
 
 class Clock:
