@@ -5,7 +5,7 @@ import re
 from mailwright_conformance.checks.sessions.stage import Sessions, check
 from mailwright_conformance.checks.texts import frame_of
 from mailwright_conformance.limits import HOLD_MS, SECOND_MS
-from mailwright_sim.protocol import Ask, Delete, Notice
+from mailwright_sim.protocol import Ask, Delete, Notice, Wake
 
 
 @check("land.idle")
@@ -55,6 +55,13 @@ def message_that_misses_the_turn_starts_the_next(s: Sessions) -> None:
     s.send("ann", "bob", lands="mid-turn")
 
 
+@check("land.running")
+def unacknowledged_mail_holds_nothing_up(s: Sessions) -> None:
+    s.send(s.add("ann"), s.add("bob"))
+    s.host(Wake("bob"))
+    s.send("ann", "bob", lands="mid-turn")
+
+
 @check("land.held")
 def held_mail_opens_the_next_turn(s: Sessions) -> None:
     s.add_all("ann", "cyd")
@@ -62,6 +69,7 @@ def held_mail_opens_the_next_turn(s: Sessions) -> None:
     sent = [s.send(sender, "bob", lands="held") for sender in ["cyd", "ann", "cyd"]]
     if s.world.offers("step"):
         s.expect_arrivals(s.step("bob"), [])
+    s.expect_no_turn("bob")
     s.settle("bob")
     s.expect_arrivals(s.wake("bob"), sent)
     s.settle("bob")
@@ -74,6 +82,7 @@ def mail_is_held_while_it_asks(s: Sessions) -> None:
     s.begin("bob")
     s.host(Ask("bob"))
     sent = s.send("ann", "bob", lands="held")
+    s.expect_no_turn("bob")
     s.human_input("bob")
     s.expect_arrivals(s.step("bob"), [])
     s.settle("bob")
