@@ -128,9 +128,10 @@ class OrderedBySender(Sound):
 
 
 class RewrittenInPlace(Sound):
-    """A listing takes no lock, and so can find the file empty."""
+    """A listing takes no lock, and so can find the file torn."""
 
-    claims = ("delivery.waits", "cap.keep")
+    claims = ("cap.keep",)
+    limits: ClassVar = {"keep": 0}
 
     def load(self):
         path = self.data / "mail"

@@ -21,7 +21,7 @@ RACE_CHECKS: list[RaceCheck] = [
     ),
     RaceCheck(
         "list-against-send",
-        "delivery.waits",
+        "cap.keep",
         "A person lists a mailbox while it is being written.",
         mailbox.list_against_send,
         schedules=40,
@@ -63,17 +63,17 @@ RACE_CHECKS: list[RaceCheck] = [
     RaceCheck(
         "starters", "roster.live", "Two runs start as a third ends.", mailbox.starters, schedules=40
     ),
-    RaceCheck(
-        "first-open",
-        "crash.unblocked",
-        "Two processes open a new store at once.",
-        mailbox.first_open,
-    ),
     _stepped(
         "killed-opener",
         "crash.unblocked",
         "A new store's first user is killed at each step.",
         mailbox.killed_opener,
+    ),
+    RaceCheck(
+        "first-open",
+        "crash.unblocked",
+        "Two processes open a new store at once.",
+        mailbox.first_open,
     ),
     _stepped(
         "killed-sender", "crash.send", "A send is killed at each step.", mailbox.killed_sender
