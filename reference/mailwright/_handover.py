@@ -5,6 +5,7 @@ whatever goes wrong, the claim's messages can always be given back.
 """
 
 import contextlib
+import operator
 from collections.abc import Callable, Iterator, Sequence
 from datetime import datetime
 from typing import TYPE_CHECKING, Self
@@ -82,7 +83,7 @@ class Claim:
         presence = desk.holders[self] = desk.spare_presence()
         with desk.store.mail.transaction(self._recipient, durable=False) as transaction:
             stored = transaction.entries()
-            entries = {entry.id: desk.standing(entry) for entry in stored}
+            entries = {entry.id: entry for entry in desk.standings(stored)}
             self._deliveries, unreadable = _choose(transaction, entries, limit, fits)
             for delivery in self._deliveries:
                 id = delivery.message.id
@@ -151,7 +152,7 @@ class Desk:
     def fill(self, claim: Claim, limit: int | None, fits: Fits | None) -> Claim:
         if limit is not None and limit < 0:
             raise ValueError("the limit is negative")
-        if limit != 0 and any(map(self._needs_attention, self.store.mail.peek(claim._recipient))):
+        if limit != 0 and self._needs_attention(self.store.mail.peek(claim._recipient)):
             try:
                 claim._take(limit, fits)
             except BaseException:
@@ -164,10 +165,15 @@ class Desk:
             if claim._run is run:
                 claim._abandon()
 
-    def standing(self, entry: rules.E) -> rules.E:
-        if entry.status != CLAIMED:
-            return entry
-        return rules.standing(entry, self.store.is_present(entry.claimer or ""))
+    def standings(self, entries: Sequence[rules.E]) -> Sequence[rules.E]:
+        """Where each stands now. The store is asked once about each claimer."""
+        lives: dict[str | None, bool] = {}
+        for entry in entries:
+            if entry.status == CLAIMED and entry.claimer not in lives:
+                lives[entry.claimer] = self.store.is_present(entry.claimer or "")
+        if not lives:
+            return entries
+        return [rules.standing(e, lives[e.claimer]) if e.status == CLAIMED else e for e in entries]
 
     def spare_presence(self) -> Presence:
         with contextlib.suppress(IndexError):
@@ -182,7 +188,8 @@ class Desk:
         while self.spare:
             self.spare.pop().close()
 
-    def _needs_attention(self, entry: Entry) -> bool:
-        if rules.is_claimable(entry) or entry.status == UNREADABLE:
-            return True
-        return self.standing(entry) is not entry
+    def _needs_attention(self, entries: Sequence[Entry]) -> bool:
+        for entry in entries:
+            if rules.is_claimable(entry) or entry.status == UNREADABLE:
+                return True
+        return any(map(operator.is_not, self.standings(entries), entries))

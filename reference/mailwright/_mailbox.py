@@ -173,7 +173,7 @@ class Mailbox:
     def messages(self, recipient: str, *, resolved: bool = False) -> list[Message]:
         """What waits, in order. With `resolved`, also what was delivered or dismissed."""
         self._open(recipient)
-        return list(map(self._desk.standing, self._store.mail.read(recipient, resolved=resolved)))
+        return list(self._desk.standings(self._store.mail.read(recipient, resolved=resolved)))
 
     def find(self, start: str) -> Message:
         """The one message whose id, or the random part of it, starts like this."""
@@ -190,7 +190,7 @@ class Mailbox:
         if len(found) > 1:
             some = ", ".join(message.id for message in found[:3])
             raise MailwrightError(f"{start!r} fits {len(found)} messages, such as {some}")
-        return self._desk.standing(found[0])
+        return self._desk.standings(found)[0]
 
     def unreadable(self, recipient: str) -> list[Unreadable]:
         """The records in a mailbox that are not messages. None is ever deleted."""
@@ -235,11 +235,11 @@ class Mailbox:
             found = [entry for entry in transaction.entries([id]) if entry.id == id]
             if not found:
                 raise Refused("not-pending", f"{id!r:.80} is not waiting in mailbox {recipient}")
-            transaction.update([change(self._desk.standing(found[0]))])
+            transaction.update([change(self._desk.standings(found)[0])])
             transaction.drop_resolved(rules.kept(settings))
 
     def _entries(self, recipient: str) -> list[Entry]:
-        return list(map(self._desk.standing, self._store.mail.peek(recipient)))
+        return list(self._desk.standings(self._store.mail.peek(recipient)))
 
     def _next_look(self, recipient: str) -> float:
         """0 if there is mail to claim, and otherwise how long a wait may sleep."""

@@ -170,3 +170,13 @@ def test_the_ledger_prints_as_the_file_store_keeps_it(
     assert kept.count("\n") == 5
     configure(setting)
     assert mailwright("session", "ledger", "--json").stdout == kept
+
+
+def test_a_poll_asks_once_about_a_claimer_of_many(mailbox, new_mailbox, monkeypatch):
+    for number in range(5):
+        mailbox.send("chat", str(number), sender="nightly")
+    assert len(mailbox.claim("chat")) == 5
+    rival, asked = new_mailbox(), []
+    monkeypatch.setattr(rival._store, "is_present", lambda token: asked.append(token) or True)
+    assert len(rival.claim("chat")) == 0
+    assert len(asked) == 1

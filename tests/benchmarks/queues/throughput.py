@@ -15,8 +15,9 @@ TURNS = 15
 TURN_SECONDS = 0.15
 POLL_TURN_SECONDS = 0.03
 CROWD_TURNS = 3
-CROWD_SECONDS = 0.7
+CROWD_SECONDS = 1
 CROWD = 4
+WARM_UP = 25
 BACK_OFF_SECONDS = 0.001
 
 _numbers = itertools.count()
@@ -105,6 +106,8 @@ def _crowd(opener, place):
 def _at_the_start(opener, place):
     with _one_at_a_time:  # Not every queue can be opened by several processes at once.
         queue = opener(place)
+        for _ in range(WARM_UP):
+            round_trip(queue)
     with contextlib.closing(queue):
         _start.wait(60)
         yield queue

@@ -50,7 +50,7 @@ class Presences:
     def is_present(self, token: str) -> bool:
         if not re.fullmatch("[0-9a-f]{16}", token):
             return False
-        path = self._folder / token
+        path = f"{self._folder}/{token}"
         with disk.store_errors("tell whether a process is alive"):
             try:
                 with Descriptor(lambda: os.open(path, os.O_RDONLY)) as probe:
