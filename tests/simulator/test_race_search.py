@@ -87,8 +87,9 @@ def test_a_search_that_its_budget_ends_is_not_exhausted(sound, name, strategy):
     assert report.summary.endswith("not exhausted")
 
 
-def test_a_sweep_that_its_budget_ends_is_not_exhausted(sound):
-    report = search(sound, "killed-sender", 6)
+@pytest.mark.parametrize(("schedules", "shard"), [(6, Shard()), (100, Shard(0, 2))])
+def test_part_of_a_sweep_is_not_exhausted(sound, schedules, shard):
+    report = search(sound, "killed-sender", schedules, "exhaustive", shard=shard)
     assert (report.faults > 0, report.exhausted) == (True, False)
 
 

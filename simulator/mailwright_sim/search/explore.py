@@ -122,7 +122,7 @@ class _Explorer:
         walks = max(0, min(left - self._unpaused_runs(), self.budget.systematic))
         if self.shard.number == 0:
             yield from map(self.trial.play, itertools.islice(tree, walks))
-            self._take_stock(tree, all_struck=len(swept) == len(strikes))
+            self._take_stock(tree, all_struck=len(self._share(len(swept))) == len(strikes))
         rounds = min(left - walks, self._unpaused_runs())
         yield from map(self.trial.play_unpaused, self._share(rounds))
         is_alone = len(self.trial.scenario.agents) == 1
