@@ -62,6 +62,16 @@ def unacknowledged_mail_holds_nothing_up(s: Sessions) -> None:
     s.send("ann", "bob", lands="mid-turn")
 
 
+@check("land.running")
+def switch_ends_no_turn(s: Sessions) -> None:
+    s.add_all("ann", "bob")
+    s.begin("bob")
+    s.send("ann", "bob")
+    s.connect("bob", on=False)
+    s.connect("bob")
+    s.send("ann", "bob", lands="mid-turn")
+
+
 @check("land.held")
 def held_mail_opens_the_next_turn(s: Sessions) -> None:
     s.add_all("ann", "cyd")
