@@ -24,6 +24,9 @@ if TYPE_CHECKING:
 RECHECK_SECONDS = 1.0
 RECHECK_CLAIMER_SECONDS = 0.2
 
+# A hook starts a run at every poll, so such a run's taint is kept in its id and not in the store.
+_UNTRACKED = "-untracked"
+
 
 def open_mailbox() -> "Mailbox":
     """Open the store that the global config names. Later changes to its settings take effect."""
@@ -98,16 +101,19 @@ class Mailbox:
         rules.check_name(producer)
         if session is not None:
             rules.check_session(session)
+        resumed = session is not None
+        if identity and not resumed:
+            session = self._new_id(self._clock()) + ("" if tracks_taint else _UNTRACKED)
         return Run(
             self,
             producer,
-            (session or self._new_id(self._clock())) if identity else None,
-            resumed=session is not None,
+            session if identity else None,
+            resumed=resumed,
             scheduled=scheduled,
             inbound=inbound,
             messages=messages,
             has_tool=rules.allows_tool(messages, allowlist),
-            tracks_taint=tracks_taint,
+            tracks_taint=tracks_taint and not (session or "").endswith(_UNTRACKED),
             listed=listed,
         )
 

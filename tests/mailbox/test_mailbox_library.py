@@ -105,6 +105,13 @@ def test_a_resumed_conversation_keeps_its_taint(mailbox):
         assert later.run("chat").taint == Taint()
 
 
+def test_a_conversation_that_tracked_no_taint_resumes_with_both_flags(mailbox):
+    for session in (None, "named"):
+        with mailbox.run("chat", session=session, tracks_taint=False) as run:
+            pass
+        assert mailbox.run("chat", session=run.session).taint == BOTH
+
+
 def test_a_chat_holds_mail_until_the_config_says_otherwise(mailbox, configure):
     mailbox.send("chat", "hi", sender="a")
     run = mailbox.run("chat")
