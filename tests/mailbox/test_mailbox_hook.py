@@ -43,6 +43,12 @@ def test_nothing_is_taken_at_a_stop_or_in_a_subagent(mailbox, hook, statuses):
     assert statuses() == ["pending"]
 
 
+def test_nothing_is_taken_in_a_launched_session(mailbox, hook, statuses, monkeypatch):
+    monkeypatch.setenv("MAILWRIGHT_SESSION", "s-1")
+    mailbox.send("chat", "hi", sender="a")
+    assert (hook(), statuses()) == (("", ""), ["pending"])
+
+
 def test_by_default_it_holds_and_tells_the_person(mailbox, hook, configure, statuses):
     configure(pending_cap=2)
     for body in "12":

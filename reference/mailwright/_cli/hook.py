@@ -3,6 +3,7 @@
 Status 2 would block the host, so no path here ends with it.
 """
 
+import os
 import signal
 import sys
 
@@ -62,7 +63,9 @@ def hook(name: str) -> None:
     signal.alarm(TIME_LIMIT_SECONDS)
     try:
         event = _read_event()
-        if event.agent_id is None and event.hook_event_name in _TURN_EVENTS:
+        # A subagent, or an agent that a launcher runs, has its user's hooks and is not the chat.
+        is_delegate = event.agent_id is not None or os.environ.get(_person.SESSION_VARIABLE)
+        if not is_delegate and event.hook_event_name in _TURN_EVENTS:
             _answer(name, event.hook_event_name)
     finally:
         signal.alarm(0)
