@@ -1,6 +1,7 @@
 import asyncio
 import json
 import os
+import signal
 
 import pytest
 from mcp import Client, MCPError, StdioServerParameters
@@ -119,6 +120,28 @@ def test_an_answer_that_crosses_a_cancellation_loses_nothing(mailbox, configure,
     wire.server.stdin.close()
     assert wire.server.wait(40) == 0
     assert (mailbox.find(id).status, mailbox.roster()) == ("delivered", [])
+
+
+@pytest.mark.parametrize(("ending", "status"), [("interrupt", 130), ("broken output", 1)])
+def test_it_can_end_while_its_input_is_open(
+    mailbox, configure, command, spawn, take, ending, status
+):
+    configure(inbound="accept")
+    # A shell starts a background job, such as this test run may be, with SIGINT ignored.
+    default = "import signal; signal.signal(signal.SIGINT, signal.default_int_handler)"
+    program = f"{default}; from mailwright._cli import main; main()"
+    wire = Wire(spawn(command[0], "-Pc", program, "mcp", "--as", "chat"))
+    mailbox.send("chat", "hi", sender="a")
+    wire.ask(1, "ping")
+    wire.answer()
+    if ending == "interrupt":
+        wire.server.send_signal(signal.SIGINT)
+    else:
+        wire.server.stdout.close()
+        wire.receive(2)
+    assert wire.server.wait(40) == status
+    assert wire.server.stderr.read().strip().count("\n") == 0
+    assert (take(), mailbox.roster()) == (["hi"], [])
 
 
 def test_inside_a_job_it_goes_by_the_jobs_name(mailbox, command, spawn, home, statuses):

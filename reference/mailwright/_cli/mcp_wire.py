@@ -79,7 +79,8 @@ class Input(anyio.AsyncFile[str]):
         self._handovers = handovers
 
     async def readline(self) -> str:
-        line = await super().readline()
+        # Or the server could not end until its client wrote a line or closed the stream.
+        line = await anyio.to_thread.run_sync(self.wrapped.readline, abandon_on_cancel=True)
         self._handovers.heard(_parse(line))
         return line
 
