@@ -69,10 +69,14 @@ def test_a_killed_wrapper_loses_nothing_though_its_command_lives(each_store, mai
         os.kill(command_pid, signal.SIGKILL)
 
 
-def test_a_missing_program_costs_no_handover(mailbox, cli):
+@pytest.mark.parametrize(
+    ("program", "status", "cause"), [("./missing", 127, "no such"), ("./job", 126, "chmod +x")]
+)
+def test_an_unusable_program_costs_no_handover(mailbox, cli, tmp_path, program, status, cause):
+    (tmp_path / "job").write_text("#!/bin/sh\n")
     mailbox.send("nightly", "hi", sender="chat")
-    result = cli("run", "--as", "nightly", "--", "./no-such-program")
-    assert (result.status, "cannot run" in result.error()) == (127, True)
+    result = cli("run", "--as", "nightly", "--", program)
+    assert (result.status, cause in result.error()) == (status, True)
     assert [message.failures for message in mailbox.messages("nightly")] == [0]
 
 

@@ -34,8 +34,9 @@ _NOT_FOUND = 127
 def run(name: str, command: tuple[str, ...]) -> int:
     """Run COMMAND with NAME's mail on its standard input. Only exit status 0 confirms the mail."""
     if not shutil.which(command[0]):
-        console.note(f"Error: cannot run {command[0]}: no executable file has that name")
-        return _NOT_FOUND
+        if shutil.which(command[0], os.F_OK):
+            return _cannot_run(command, "it is not executable: see chmod +x", _CANNOT_EXECUTE)
+        return _cannot_run(command, "there is no such program", _NOT_FOUND)
     with console.open_mailbox() as mailbox:
         enabled = mailbox.settings().enabled
         job = mailbox.run(name, scheduled=True, tracks_taint=False, listed=enabled)
@@ -60,6 +61,11 @@ def run(name: str, command: tuple[str, ...]) -> int:
         return status
 
 
+def _cannot_run(command: tuple[str, ...], cause: str, status: int) -> int:
+    console.note(f"Error: cannot run {command[0]}: {cause}")
+    return status
+
+
 def _execute(command: tuple[str, ...], name: str, mail: str) -> int:
     """The command's exit status, as a shell would give it."""
     signal.signal(signal.SIGCHLD, lambda *_: None)  # An ignored signal cannot be waited for.
@@ -75,8 +81,7 @@ def _execute(command: tuple[str, ...], name: str, mail: str) -> int:
             setsigdef=(signal.SIGPIPE, signal.SIGXFSZ),
         )
     except OSError as error:
-        console.note(f"Error: cannot run {command[0]}: {error.strerror}")
-        return _CANNOT_EXECUTE
+        return _cannot_run(command, str(error.strerror), _CANNOT_EXECUTE)
     os.close(reader)
     threading.Thread(target=_feed, args=(writer, mail), daemon=True).start()
     while (ended := os.waitpid(pid, os.WNOHANG))[0] == 0:
