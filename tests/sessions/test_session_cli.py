@@ -103,6 +103,11 @@ def test_only_a_typed_message_is_a_person_s(run, typed, bob):
     assert messages == [("@script", "piped é\n", True), ("@person", "typed", False)]
 
 
+def test_a_text_may_start_with_a_dash(run, bob):
+    run("send", "bob", "- a list", "--json")
+    assert [message.body for message in bob.begin_turn().messages] == ["- a list"]
+
+
 def test_a_refused_send_says_what_to_type(fails, live):
     add(live, "off", connected=False)
     add(live, "tui", kind="terminal")

@@ -2,7 +2,6 @@
 
 import contextlib
 import math
-import re
 import time
 from datetime import UTC, datetime
 
@@ -11,13 +10,12 @@ import click
 from mailwright import _person, _tool
 from mailwright import _rules as rules
 from mailwright._cli import console, listing
+from mailwright._cli.options import SendCommand, json_option
 from mailwright._errors import Refused, StoreError
 from mailwright._handover import Claim
 from mailwright._mailbox import Mailbox
 from mailwright._records import DELIVERED, PENDING, SET_ASIDE, Message
 from mailwright._taint import CLEAN
-
-json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON.")
 
 
 @click.group()
@@ -35,16 +33,7 @@ def _mailboxes(mailbox: Mailbox, only: str | None) -> list[str]:
     return mailbox.recipients() if only is None else [only]
 
 
-class _Send(click.Command):
-    def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
-        """No option's name holds a space, so a text such as "- first item" is the body."""
-        bodies = [arg for arg in args if re.match(r"-[^=]*\s", arg)]
-        if bodies and "--" not in args:
-            args = [*(arg for arg in args if arg not in bodies), "--", *bodies]
-        return super().parse_args(ctx, args)
-
-
-@msg.command(cls=_Send)
+@msg.command(cls=SendCommand)
 @click.argument("to")
 @click.argument("body")
 @click.option("--from", "sender", metavar="NAME", help="The sender's name.  [default: user]")

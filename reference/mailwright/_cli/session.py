@@ -7,6 +7,7 @@ import click
 
 from mailwright import _person, _text
 from mailwright._cli import console, session_views
+from mailwright._cli.options import SendCommand, json_option
 from mailwright._errors import Refused
 from mailwright._stores import open_store
 from mailwright.sessions import SessionInfo, Sessions
@@ -15,7 +16,6 @@ from mailwright.sessions._rules import limits, reach
 
 _FOLLOW_SECONDS = 0.2
 
-json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON.")
 session_argument = click.argument("which", metavar="SESSION")
 
 
@@ -106,7 +106,7 @@ def delete(which: str, as_json: bool) -> None:
     _report(as_json, {"deleted": key}, f"Deleted {key}.")
 
 
-@session.command()
+@session.command(cls=SendCommand)
 @session_argument
 @click.argument("text")
 @json_option

@@ -8,6 +8,7 @@ from msgspec import Struct
 
 from mailwright import _config
 from mailwright._cli import console, listing
+from mailwright._cli.options import json_option
 from mailwright._mailbox import Mailbox, from_config
 from mailwright._records import (
     CLAIMED,
@@ -40,7 +41,7 @@ class _Backlog(Struct):
 
 
 @click.command()
-@click.option("--json", "as_json", is_flag=True, help="Print JSON.")
+@json_option
 def status(as_json: bool) -> None:
     """Show the config and store in use, the switch, and what waits in each mailbox."""
     config = console.load_config()

@@ -1,0 +1,16 @@
+"""What several commands accept alike."""
+
+import re
+
+import click
+
+json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON.")
+
+
+class SendCommand(click.Command):
+    def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
+        """No option's name holds a space, so a text such as "- first item" is the body."""
+        bodies = [arg for arg in args if re.match(r"-[^=]*\s", arg)]
+        if bodies and "--" not in args:
+            args = [*(arg for arg in args if arg not in bodies), "--", *bodies]
+        return super().parse_args(ctx, args)
