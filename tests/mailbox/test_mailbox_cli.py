@@ -1,7 +1,9 @@
 import codecs
 import os
+import select
 import subprocess
 import sys
+import time
 
 import pytest
 
@@ -62,6 +64,19 @@ def test_a_body_from_standard_input(configure, cli, take):
     assert "send that file's path" in cli("msg", "send", "chat", "-", input=b"1234567").error()
     assert "not valid UTF-8" in cli("msg", "send", "chat", "-", input=b"\xff").error()
     assert take() == ["é\r\nb\n"]
+
+
+def test_a_body_from_a_non_blocking_pipe_is_read_whole(configure, command, spawn, take):
+    reader, writer = os.pipe()
+    os.set_blocking(reader, False)
+    with open(reader, "rb") as source, open(writer, "wb", buffering=0) as sink:  # noqa: PTH123
+        sink.write(b"first half")
+        sender = spawn(*command, "msg", "send", "chat", "-", stdin=source)
+        while select.select([source], [], [], 0)[0] and sender.poll() is None:
+            time.sleep(0.01)  # Nothing announces that a pipe has been emptied.
+        assert os.get_blocking(reader)
+        sink.write(b", second half")
+    assert (sender.wait(), take()) == (0, ["first half, second half"])
 
 
 def test_an_endless_input_is_refused(configure, command, spawn):
@@ -160,6 +175,20 @@ def test_a_broken_store_is_one_line(each_store, configure, cli, folder):
     folder.write_text("not a folder")
     for words in ("send chat hi", "list", "receive chat", "agents"):
         assert "cannot" in cli("msg", *words.split()).error()
+
+
+def test_a_store_behind_a_dangling_link_is_one_line(configure, cli, home):
+    configure(dir="link/mail")
+    (home / "link").symlink_to("unmounted/drive")
+    for words in ("msg send chat hi", "msg receive chat", "session list"):
+        assert f"No such file or directory ({home}/link/mail)" in cli(*words.split()).error()
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="only Linux has /dev/full")
+def test_help_to_a_full_disk_is_one_line(command, spawn):
+    helper = spawn("sh", "-c", '"$@" >/dev/full', "sh", *command, "msg", "--help")
+    assert helper.communicate()[1] == "Error: No space left on device\n"
+    assert helper.returncode == 1
 
 
 def test_no_output_can_drive_a_terminal(mailbox, cli):

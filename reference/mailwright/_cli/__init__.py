@@ -63,6 +63,12 @@ def main() -> NoReturn:
         status = error.exit_code
     except MailwrightError as error:
         _fail(str(error), 1)
+    except OSError as error:
+        sys.stdout = None  # What it failed to write would fail again at exit.
+        place = f" ({error.filename})" if error.filename else ""
+        # From the harness's commands, 1 would mean a violation.
+        is_built_in = any(name in _BUILT_IN for name in sys.argv[1:2])
+        _fail(f"{error.strerror or error}{place}", 1 if is_built_in else 2)
     except click.Abort:
         _fail("interrupted", 130)
     sys.exit(status if isinstance(status, int) else 0)

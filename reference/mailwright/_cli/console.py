@@ -19,11 +19,14 @@ _closed_at_start: set[int] = set()
 
 
 def prepare_streams() -> None:
-    """Plug each closed standard stream, or a file of the store would be given its number."""
+    # Plug each closed standard stream, or a file of the store would be given its number.
     while (descriptor := os.open(os.devnull, os.O_RDWR)) <= 2:
         os.set_inheritable(descriptor, True)
         _closed_at_start.add(descriptor)
     os.close(descriptor)
+    # A parent may have left them non-blocking, and then a pause would pass for the end.
+    for descriptor in (0, 1):
+        os.set_blocking(descriptor, True)
 
 
 def check_stdout() -> None:

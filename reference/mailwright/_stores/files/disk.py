@@ -45,17 +45,19 @@ def make_folder(path: AnyPath) -> None:
     """Make a folder and its missing parents, with mode 0700, durably. One that exists is kept."""
     parent = os.path.dirname(path)
     try:
-        os.mkdir(path, 0o700)
+        _make_if_missing(path)
     except FileNotFoundError:
         make_folder(parent)
-        make_folder(path)
-        return
-    except FileExistsError:
-        pass  # Its maker may have died before the sync below.
-    else:
-        os.chmod(path, 0o700)
+        _make_if_missing(path)
+    # Even if it was there: its maker may have died before this.
     with contextlib.suppress(PermissionError):  # A parent that is not ours may be unreadable.
         sync_folder(parent)
+
+
+def _make_if_missing(folder: AnyPath) -> None:
+    with contextlib.suppress(FileExistsError):
+        os.mkdir(folder, 0o700)
+        os.chmod(folder, 0o700)
 
 
 def sync(descriptor: int) -> None:
