@@ -261,8 +261,10 @@ def test_a_program_that_reports_taint_is_told_the_tasks(lead_with):
         shell("true", reports_taint=True),
         shell("""echo '{"private": false}' > "$MAILWRIGHT_TAINT_FILE" """, reports_taint=True),
         shell(REPORT_CLEAN),
+        shell(f"{REPORT_CLEAN} echo read since; kill -9 $$", reports_taint=True),
+        shell(f"{REPORT_CLEAN} echo read since >&2; exit 1", reports_taint=True),
     ],
-    ids=["no-report", "half-a-report", "not-declared"],
+    ids=["no-report", "half-a-report", "not-declared", "killed", "crashed"],
 )
 def test_any_other_answer_has_unknown_taint(lead_with, worker):
     assert lead_with(worker).ask().taint == UNKNOWN

@@ -91,7 +91,9 @@ def _run(
         ending = _program.run(job.argv, task.body, environment, job.timeout_seconds, why_stop)
         if not ending.has_run:
             return ending, _taint.CLEAN
-        return ending, _reported_taint(report) if job.reports_taint else _taint.UNKNOWN
+        # One that failed may have read more since it last reported.
+        is_believed = job.reports_taint and not ending.problem
+        return ending, _reported_taint(report) if is_believed else _taint.UNKNOWN
 
 
 def _reported_taint(report: Path) -> Taint:
