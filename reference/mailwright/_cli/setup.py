@@ -48,7 +48,7 @@ def mcp(name: str, host: str) -> None:
 def cron(name: str, command: tuple[str, ...]) -> None:
     """A crontab line that runs COMMAND at 02:00 each night."""
     if not (program := shutil.which(command[0])):
-        raise click.UsageError(f"There is no program called {command[0]!r}.")
+        raise click.UsageError(f"There is no executable program called {command[0]!r}.")
     line = shlex.join([*_command("run", name), "--", str(Path(program).absolute()), *command[1:]])
     if "\n" in line:
         raise click.UsageError("A crontab line cannot hold a line break: put COMMAND in a script.")
