@@ -9,6 +9,7 @@ import freezegun
 import pytest
 
 from mailwright import Mailbox, Refused, Settings, StoreError, open_store
+from mailwright.sessions import Sessions
 from postgres_server import PostgresServer
 
 WAIT_SECONDS = 60
@@ -82,6 +83,17 @@ def test_a_run_rejoins_the_roster_after_a_lost_connection(mailbox, disconnect):
     assert [each.producer for each in mailbox.roster()] == ["chat"]
 
 
+def test_a_session_is_registered_again_after_a_lost_connection(new_store, disconnect):
+    with Sessions(new_store()) as sessions:
+        session = sessions.register("ann", name="ann", agent="demo", workspace="shop")
+        disconnect()
+        with pytest.raises(Refused) as refused:
+            session.begin_turn("hello")
+        assert refused.value.refusal == "not-host"
+        sessions.register("ann", name="ann", agent="demo", workspace="shop").begin_turn("hello")
+        assert [each.state for each in sessions.overview()] == ["running"]
+
+
 def test_a_connection_lost_before_the_commit_changed_nothing(mailbox, disconnect, take):
     mailbox.send("chat", "hello", sender="nightly")
     with pytest.raises(StoreError, match=r"^lost the connection to .*; nothing was changed$"):
@@ -141,7 +153,7 @@ def test_a_role_needs_only_a_schema_of_its_own(postgres_server, sql, new_mailbox
     mailbox = new_mailbox(f"{postgres_server.url_for('modest:modest')}&schema=modest")
     with pytest.raises(StoreError, match="permission denied for database"):
         mailbox.send("chat", "hello", sender="nightly")
-    sql("CREATE SCHEMA AUTHORIZATION modest")
+    sql("CREATE SCHEMA modest AUTHORIZATION modest")
     mailbox.send("chat", "hello", sender="nightly")
     assert take(mailbox) == ["hello"]
 

@@ -5,9 +5,14 @@ from pathlib import Path
 from mailwright._errors import ConfigError
 from mailwright._stores.interface import Store
 from mailwright._stores.postgres.address import Address
+from mailwright._stores.postgres.connection import Connection
 from mailwright._stores.postgres.pool import Pool
 from mailwright._stores.postgres.store import PostgresStore
 from mailwright.backend._sql import SqlBackend
+
+_IS_CROWDED = """
+    SELECT count(*) * 3 > current_setting('max_connections')::int FROM pg_stat_get_backend_idset()
+"""
 
 
 class PostgresBackend(SqlBackend):
@@ -20,13 +25,18 @@ class PostgresBackend(SqlBackend):
         self._pool = Pool()
 
     def open_store(self, folder: Path, namespace: str, options: dict[str, str]) -> Store:
-        address = _address(namespace, options)
+        address = self._address = _address(namespace, options)
         # Connected now, a new process takes the same steps in a race as one that is used again.
         for connection in [self._pool.borrow(address), self._pool.borrow(address)]:
             self._pool.give_back(connection)
         store = PostgresStore(address, self.random, self._pool)
         self.database = store.database
         return store
+
+    def close(self) -> None:
+        if self._is_open:
+            super().close()
+            self._leave_room(self._pool.borrow(self._address))
 
     def teardown(self, namespace: str, options: dict[str, str]) -> None:
         address = _address(namespace, options)
@@ -35,7 +45,14 @@ class PostgresBackend(SqlBackend):
         connection.script(f"SELECT pg_advisory_lock({lock})")
         connection.script(f"DROP SCHEMA IF EXISTS {namespace} CASCADE")
         connection.script(f"SELECT pg_advisory_unlock({lock})")
+        self._leave_room(connection)
+
+    def _leave_room(self, connection: Connection) -> None:
+        """Many workers' idle agents would use up a server's connections, and fail the others."""
+        [(is_crowded,)] = connection.exchange([(_IS_CROWDED, ())])
         self._pool.give_back(connection)
+        if is_crowded:
+            self._pool.close()
 
 
 def _address(namespace: str, options: dict[str, str]) -> Address:
