@@ -138,8 +138,8 @@ def only_a_mention_lifts_the_disclaimer(s: Sessions) -> None:
         s.begin("ann", prompt)
         unasked = s.relay("ann", "bob", f"plainwords{len(prompt or '')}")
         s.expect("disclaimer, in a later turn", unasked.disclaimer, True)
-    frames = [frame_of(message.text, message.id) for message in [asked, unasked]]
-    s.require(frames[0] != frames[1], "a disclaimer in the text", unasked.text)
+    without, having = (set(frame_of(m.text, m.id).splitlines()) for m in [asked, unasked])
+    s.require(having - without, "a line in the text that a mention takes away", unasked.text)
 
 
 @check("land.envelope")
