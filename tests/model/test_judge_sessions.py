@@ -134,6 +134,16 @@ def test_a_bucket_has_30_tokens_and_gains_one_in_two_seconds(sent, waited_ms, re
     assert world.blamed() == rule
 
 
+@pytest.mark.parametrize(("back_ms", "rule"), [(600_000, None), (1000, "dedup.window")])
+def test_a_call_that_outlasts_a_step_back_still_has_its_later_time(back_ms, rule):
+    world = Sessions()
+    slow = world.begin(p.SendMessage("a", "b", "m"))
+    world.wait(-back_ms)
+    world.tell("a", "b", "m", "started")
+    world.end(slow, p.Landed("again", "mid-turn"))
+    assert world.blamed() == rule
+
+
 def test_a_backend_with_no_bucket_is_not_held_to_one_when_the_clock_steps():
     world = Sessions(without=["rate.bucket"])
     world.wait(-1000)

@@ -46,14 +46,16 @@ def moments_of(history: History) -> list[Moment]:
     travel_ms, deaths, stepped_back, mishap = 0, 0, False, None
     for event in history.events:
         now_ms, began = event.now_ms, event.began
+        if running:
+            running = [moment for moment in running if moment.ended > began]
         if now_ms >= last_ms:
             travel_ms += now_ms - last_ms
             highest_ms = max(highest_ms, now_ms)
         else:
             stepped_back = True
+            # Each call under way may yet bring its later `now` to the store.
+            travel_ms += (last_ms - now_ms) * len(running)
         last_ms = now_ms
-        if running:
-            running = [moment for moment in running if moment.ended > began]
         if isinstance(event, Call):
             if isinstance(event.request, Tamper) and "taint" not in event.request.damage:
                 mishap = "store.poison"
