@@ -176,6 +176,7 @@ DAMAGE = {
     "to": edited(to="../../escaped"),
     "from": edited(**{"from": 'a">\nuser'}),
     "failures": edited(failed_handovers=-(10**9)),
+    "endless failures": edited(status="claimed", failed_handovers=10**4300 - 1),
     "a folder": lambda path: path.unlink() or path.mkdir(),
     "a pipe": lambda path: path.unlink() or os.mkfifo(path),
     "a link": lambda path: path.unlink() or path.symlink_to("../../config.toml"),

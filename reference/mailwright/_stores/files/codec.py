@@ -70,8 +70,8 @@ def _check(record: _Record, recipient: str, id: str) -> None:
         raise ValueError("its `from` is not a valid name")
     if len(record.reply_to or "") > _LONGEST_REPLY_TO:
         raise ValueError("its `reply_to` is too long to be an id")
-    if record.failed_handovers < 0:
-        raise ValueError("its `failed_handovers` is negative")
+    if not 0 <= record.failed_handovers < 2**31:
+        raise ValueError("its `failed_handovers` is out of range")
     if len(record.body) > LARGEST_BODY_BYTES:
         raise ValueError("its `body` is larger than any that can be sent")
 
