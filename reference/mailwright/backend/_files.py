@@ -4,7 +4,7 @@ import json
 from pathlib import Path
 
 # Loaded now, so that each process forked from this one need not.
-from mailwright._stores.files import FileStore, tables, watch  # noqa: F401
+from mailwright._stores.files import FileStore, mail, tables, watch  # noqa: F401
 from mailwright._stores.interface import Store
 from mailwright.backend._mail import Backend
 

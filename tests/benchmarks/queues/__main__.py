@@ -7,6 +7,7 @@ import argparse
 import contextlib
 import itertools
 import shutil
+import signal
 import statistics
 import sys
 import tempfile
@@ -122,6 +123,7 @@ def main():
         parser.error(f"no table is called {unknown.pop()}: use {', '.join(TABLES)}")
     if options.plot and options.tables and not {"round-trips", "crowd"} & set(options.tables):
         parser.error("--plot needs round-trips or crowd")
+    signal.signal(signal.SIGTERM, lambda *_: sys.exit("stopped"))  # Leave no server behind.
     contenders = CONTENDERS
     if options.store:
         ours = [each for each in CONTENDERS if each.store in options.store]

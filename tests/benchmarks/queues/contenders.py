@@ -128,20 +128,24 @@ class Dirq:
         from dirq.QueueSimple import QueueSimple
 
         self.queue = QueueSimple(str(place.folder))
+        self.names = iter(())
 
     def send(self, body):
         self.queue.add(body.encode())
         return True
 
     def receive(self):
-        name = self.queue.first()
-        while name and not self.queue.lock(name):
-            name = next(self.queue, None)
-        if not name:
-            return []
-        body = self.queue.get(name)
-        self.queue.remove(name)
-        return [body.decode()]
+        return self._take_next() or self._take_next(look_again=True)
+
+    def _take_next(self, look_again=False):
+        if look_again:
+            self.names = iter(self.queue)
+        for name in iter(partial(next, self.names, None), None):  # iter() would list it anew.
+            if self.queue.lock(name):
+                body = self.queue.get(name)
+                self.queue.remove(name)
+                return [body.decode()]
+        return []
 
     def close(self):
         pass

@@ -6,7 +6,6 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from mailwright._stores.files import disk
-from mailwright._stores.files.mail import FileMail
 from mailwright._stores.files.presence import Presences
 from mailwright._stores.files.root import Root
 from mailwright._stores.interface import Presence, Watch
@@ -14,6 +13,7 @@ from mailwright._stores.interface import Presence, Watch
 if TYPE_CHECKING:
     from random import Random
 
+    from mailwright._stores.files.mail import FileMail
     from mailwright._stores.files.tables import FileTables
 
 
@@ -23,7 +23,12 @@ class FileStore:
     def __init__(self, directory: Path, random: "Random | None" = None) -> None:
         self._root = Root(directory.absolute())
         self._presences = Presences(self._root.path / ".presence", random)
-        self.mail = FileMail(self._root, self._presences)
+
+    @cached_property
+    def mail(self) -> "FileMail":
+        from mailwright._stores.files.mail import FileMail  # The SQLite store loads this package.
+
+        return FileMail(self._root, self._presences)
 
     @cached_property
     def tables(self) -> "FileTables":

@@ -1,6 +1,7 @@
 """The SQLite store. Signs of life and wake-ups are the file store's, as SQLite has neither."""
 
 from datetime import UTC, datetime
+from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -8,11 +9,12 @@ from mailwright._stores.files import disk
 from mailwright._stores.files.presence import Presences
 from mailwright._stores.interface import Presence, Watch
 from mailwright._stores.sql.mail import SqlMail
-from mailwright._stores.sql.tables import SqlTables
 from mailwright._stores.sqlite.database import SqliteDatabase
 
 if TYPE_CHECKING:
     from random import Random
+
+    from mailwright._stores.sql.tables import SqlTables
 
 
 class SqliteStore:
@@ -22,8 +24,13 @@ class SqliteStore:
         folder = directory.absolute() / ".sqlite"
         self.database = SqliteDatabase(folder)
         self.mail = SqlMail(self.database, self)
-        self.tables = SqlTables(self.database)
         self._presences = Presences(folder / "presence", random)
+
+    @cached_property
+    def tables(self) -> "SqlTables":
+        from mailwright._stores.sql.tables import SqlTables
+
+        return SqlTables(self.database)
 
     def now(self) -> datetime:
         return datetime.now(UTC)
