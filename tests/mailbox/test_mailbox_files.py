@@ -320,3 +320,14 @@ def test_a_passing_read_error_condemns_nothing(mailbox, put, take):
         with pytest.raises(StoreError, match="Input/output error"):
             take()
     assert take() == ["aaaaaaaa"]
+
+
+def test_a_live_process_holds_its_claims_after_the_folder_was_deleted(mailbox, folder):
+    with mailbox.run("chat", inbound="accept") as run, open_mailbox() as other:
+        mailbox.send("chat", "before", sender="a")
+        run.claim().confirm()
+        shutil.rmtree(folder)
+        other.send("chat", "after", sender="a")
+        with run.claim() as mail:
+            assert (len(mail), len(other.claim("chat"))) == (1, 0)
+        assert [live.producer for live in other.roster()] == ["chat"]

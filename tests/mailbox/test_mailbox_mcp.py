@@ -155,3 +155,13 @@ def test_inside_a_job_it_goes_by_the_jobs_name(mailbox, command, spawn, home, st
     assert "> for nightly" in str(wire.answer())
     wire.server.communicate()
     assert statuses("chat") == ["pending"]
+
+
+def test_inside_a_launched_session_it_takes_no_mail(mailbox, configure, command, spawn, statuses):
+    configure(inbound="accept")
+    host = 'env -u MAILWRIGHT_SESSION "$@" mcp --as chat; true'
+    wire = Wire(spawn("env", "MAILWRIGHT_SESSION=s1", "sh", "-c", host, "sh", *command))
+    mailbox.send("chat", "for the chat", sender="a")
+    wire.receive(1)
+    assert "for the chat" not in str(wire.answer())
+    assert statuses("chat") == ["pending"]

@@ -2,6 +2,7 @@
 
 import contextlib
 import importlib.util
+import os
 
 import click
 
@@ -26,9 +27,17 @@ def mcp(name: str) -> None:
         console.warn(
             "messages are off, so no tool is offered: `mailwright features enable messages`"
         )
-    job = _person.enclosing_run() or _run_of_an_ancestor()
+    job = _inherited(_person.RUN_VARIABLE)
+    # An agent that a launcher runs has its user's servers, and is not the chat.
+    is_delegate = not job and _inherited(_person.SESSION_VARIABLE)
     with from_config(config) as mailbox:
-        run = mailbox.run(job or name, scheduled=bool(job), tracks_taint=False, listed=enabled)
+        run = mailbox.run(
+            job or name,
+            scheduled=bool(job),
+            inbound="hold" if is_delegate else None,
+            tracks_taint=False,
+            listed=enabled,
+        )
         for warning in run.warnings:
             console.warn(warning)
         from mailwright._cli.mcp_server import MailServer
@@ -36,12 +45,14 @@ def mcp(name: str) -> None:
         MailServer(mailbox, run, config.directory).serve()
 
 
-def _run_of_an_ancestor() -> str | None:
-    """Hosts strip a server's environment, but that of the host itself still names the run."""
+def _inherited(variable: str) -> str | None:
+    """Hosts strip a server's environment, but that of the host itself still has the variable."""
     import psutil
 
+    if value := os.environ.get(variable):
+        return value
     for ancestor in psutil.Process().parents():
         with contextlib.suppress(psutil.Error, OSError):
-            if name := ancestor.environ().get(_person.RUN_VARIABLE):
-                return name
+            if value := ancestor.environ().get(variable):
+                return value
     return None

@@ -20,11 +20,17 @@ class FilePresence:
         self._lock = lock
 
     @property
-    def ended(self) -> bool:
+    def closed(self) -> bool:
         return self._lock.closed
 
+    @property
+    def ended(self) -> bool:
+        """Once someone has deleted its file, others take this process for dead."""
+        with disk.store_errors("tell whether this process counts as alive"):
+            return self.closed or not os.fstat(self._lock.fileno()).st_nlink
+
     def close(self) -> None:
-        if not self.ended:
+        if not self.closed:
             disk.discard(self._path)
             self._lock.close()
 

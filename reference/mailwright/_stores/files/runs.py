@@ -8,7 +8,7 @@ import msgspec
 
 from mailwright._records import LiveRun
 from mailwright._stores.files import codec, disk
-from mailwright._stores.files.presence import Presences
+from mailwright._stores.files.presence import FilePresence, Presences
 from mailwright._stores.files.root import Root
 from mailwright._stores.interface import Presence
 from mailwright._taint import Taint
@@ -30,7 +30,7 @@ class _Marker(msgspec.Struct):
 class _Listed:
     """A presence with a marker. Nobody else replaces the marker while the presence lasts."""
 
-    def __init__(self, presence: Presence, marker: Path) -> None:
+    def __init__(self, presence: FilePresence, marker: Path) -> None:
         self.token = presence.token
         self._presence = presence
         self._marker = marker
@@ -40,7 +40,7 @@ class _Listed:
         return self._presence.ended
 
     def close(self) -> None:
-        if not self.ended:
+        if not self._presence.closed:
             disk.discard(self._marker)
             self._presence.close()
 
