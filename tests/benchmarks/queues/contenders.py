@@ -128,24 +128,23 @@ class Dirq:
         from dirq.QueueSimple import QueueSimple
 
         self.queue = QueueSimple(str(place.folder))
-        self.names = iter(())
 
     def send(self, body):
         self.queue.add(body.encode())
         return True
 
     def receive(self):
-        return self._take_next() or self._take_next(look_again=True)
+        """It lists its folder again only when it has gone through the last listing."""
+        return self._take(next(self.queue)) or self._take(self.queue.first())
 
-    def _take_next(self, look_again=False):
-        if look_again:
-            self.names = iter(self.queue)
-        for name in iter(partial(next, self.names, None), None):  # iter() would list it anew.
-            if self.queue.lock(name):
-                body = self.queue.get(name)
-                self.queue.remove(name)
-                return [body.decode()]
-        return []
+    def _take(self, name):
+        while name and not self.queue.lock(name):
+            name = next(self.queue)
+        if not name:
+            return []
+        body = self.queue.get(name)
+        self.queue.remove(name)
+        return [body.decode()]
 
     def close(self):
         pass
