@@ -19,7 +19,7 @@ def mcp(name: str) -> None:
     """Serve the mailbox's tools to an agent, over MCP on standard input and output."""
     rules.check_name(name)
     if not importlib.util.find_spec("mcp"):
-        raise MailwrightError("the MCP server needs its extra: pip install 'mailwright[mcp]'")
+        raise MailwrightError("the MCP server needs the SDK: install mailwright's `mcp` extra")
     console.check_stdout()
     config = console.load_config()
     enabled = config.settings.enabled

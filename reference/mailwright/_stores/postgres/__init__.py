@@ -9,7 +9,7 @@ from mailwright._stores.interface import Store
 
 def connect(url: str, random: Random | None = None) -> Store:
     if not find_spec("psycopg"):
-        raise ConfigError("a PostgreSQL store needs psycopg: pip install 'mailwright[postgres]'")
+        raise ConfigError("a PostgreSQL store needs psycopg: install mailwright's `postgres` extra")
     from mailwright._stores.postgres.address import Address
     from mailwright._stores.postgres.store import PostgresStore
 
