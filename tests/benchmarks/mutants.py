@@ -25,6 +25,7 @@ import mailwright
 from mailwright_conformance import backends, preflight
 from mailwright_conformance.checks import Trial, all_checks
 from mailwright_conformance.rules import RULES
+from mailwright_conformance.scenarios import RACE_CHECKS
 from mailwright_sim import BackendError, Pool
 
 SESSION_RULES = ["limits", "reach", "reading", "retention", "turns", "wording"]
@@ -34,7 +35,9 @@ SIDES = {
     "_text.py": {"mailbox", "sessions"},
     **{f"sessions/_rules/{name}.py": {"sessions"} for name in SESSION_RULES},
 }
-CHECKS = list(all_checks().values())
+# A pure rule does the same in every schedule, so races would add much time and few kills.
+RACES = {race.name for race in RACE_CHECKS}
+CHECKS = [check for name, check in all_checks().items() if name not in RACES]
 
 
 @dataclass(frozen=True)
