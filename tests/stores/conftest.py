@@ -12,36 +12,27 @@ CHILD_SECONDS = 120
 
 
 @pytest.fixture(params=["sqlite", "postgres"])
-def kind(request):
+def store_kind(request):
     return request.param
 
 
 @pytest.fixture
-def setting(kind, request):
-    """The `store` setting for an empty store."""
-    return request.getfixturevalue("postgres_store_url") if kind == "postgres" else kind
-
-
-@pytest.fixture
-def folder(home):
-    return home / "messages"
-
-
-@pytest.fixture
 def configure(home):
-    def write(setting):
+    def write(store_setting):
         home.mkdir(exist_ok=True)
-        config = f"[messages]\nenabled = true\nstore = {json.dumps(setting)}\n"
+        config = f"[messages]\nenabled = true\nstore = {json.dumps(store_setting)}\n"
         (home / "config.toml").write_text(config)
 
     return write
 
 
 @pytest.fixture
-def new_store(setting, folder):
+def new_store(store_setting, folder):
     """Opens the store once more, as another process would."""
     with contextlib.ExitStack() as stack:
-        yield lambda at=setting: stack.enter_context(contextlib.closing(open_store(at, folder)))
+        yield lambda at=store_setting: stack.enter_context(
+            contextlib.closing(open_store(at, folder))
+        )
 
 
 @pytest.fixture
@@ -71,15 +62,15 @@ def take(mailbox):
 
 
 @pytest.fixture
-def sql(kind, setting, folder):
+def sql(store_kind, store_setting, folder):
     """Runs a statement as a person would with the database's own shell."""
 
     def connect():
-        if kind == "sqlite":
+        if store_kind == "sqlite":
             return sqlite3.connect(folder / ".sqlite/mail.db", isolation_level=None)
         import psycopg
 
-        url, _, schema = setting.rpartition("&schema=")
+        url, _, schema = store_setting.rpartition("&schema=")
         return psycopg.connect(url, autocommit=True, options=f"-c search_path={schema}")
 
     def run(statement):

@@ -16,7 +16,7 @@ WAIT_SECONDS = 60
 
 
 @pytest.fixture
-def kind():
+def store_kind():
     return "postgres"
 
 
@@ -138,10 +138,10 @@ def test_a_watch_hears_its_own_channel_also_after_a_lost_connection(new_store, m
         assert hears(watch)
 
 
-def test_a_servers_defaults_cannot_weaken_the_store(setting, new_store):
+def test_a_servers_defaults_cannot_weaken_the_store(store_setting, new_store):
     weak = ["synchronous_commit%3Doff", "default_transaction_isolation%3Dserializable"]
     weak += ["idle_session_timeout%3D1h", "DateStyle%3DGerman"]
-    store = new_store(f"{setting}&options=" + "%20".join(f"-c{each}" for each in weak))
+    store = new_store(f"{store_setting}&options=" + "%20".join(f"-c{each}" for each in weak))
     names = ("synchronous_commit", "default_transaction_isolation", "idle_session_timeout")
     found = [store.database.read("SELECT current_setting(?1)", name)[0][0] for name in names]
     assert found == ["on", "read committed", "0"]

@@ -15,10 +15,10 @@ THEN = datetime(2027, 1, 15, tzinfo=UTC)
 
 
 @pytest.fixture
-def restored(kind, setting, folder, sql):
-    dump = (SAMPLES / f"{kind}.sql").read_text("utf-8")
-    if kind == "postgres":
-        sql(dump.replace("format_1", setting.rpartition("=")[2]))
+def restored(store_kind, store_setting, folder, sql):
+    dump = (SAMPLES / f"{store_kind}.sql").read_text("utf-8")
+    if store_kind == "postgres":
+        sql(dump.replace("format_1", store_setting.rpartition("=")[2]))
         return
     (folder / ".sqlite").mkdir(parents=True)
     with contextlib.closing(sqlite3.connect(folder / ".sqlite/mail.db")) as connection:

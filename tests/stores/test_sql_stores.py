@@ -44,10 +44,10 @@ def test_16_processes_open_a_new_store_at_once(new_mailbox, fork):
     assert sorted(message.id for message in new_mailbox().messages("chat")) == sorted(sent)
 
 
-def test_a_newer_format_is_refused_and_left_alone(kind, new_mailbox, sql):
+def test_a_newer_format_is_refused_and_left_alone(store_kind, new_mailbox, sql):
     with new_mailbox() as mailbox:
         mailbox.send("chat", "kept", sender="nightly")
-    sql("PRAGMA user_version = 2" if kind == "sqlite" else "UPDATE format SET version = 2")
+    sql("PRAGMA user_version = 2" if store_kind == "sqlite" else "UPDATE format SET version = 2")
     mailbox = new_mailbox()
     for call in (lambda: mailbox.send("chat", "new", sender="a"), lambda: mailbox.claim("chat")):
         with pytest.raises(StoreError, match=r"has format 2, .* up to 1: upgrade mailwright"):
@@ -56,7 +56,7 @@ def test_a_newer_format_is_refused_and_left_alone(kind, new_mailbox, sql):
 
 
 @pytest.mark.parametrize(
-    ("kind", "damage"),
+    ("store_kind", "damage"),
     [("sqlite", each) for each in DAMAGE + SQLITE_DAMAGE] + [("postgres", each) for each in DAMAGE],
 )
 def test_a_damaged_row_is_reported_once_and_kept(new_mailbox, sql, damage):
@@ -145,7 +145,7 @@ def test_a_long_ledger_comes_in_order_and_goes_by_the_month(new_store):
 
 
 def test_the_ledger_prints_as_the_file_store_keeps_it(
-    setting, new_store, folder, configure, mailwright
+    store_setting, new_store, folder, configure, mailwright
 ):
     now = datetime.now(UTC)
 
@@ -168,7 +168,7 @@ def test_the_ledger_prints_as_the_file_store_keeps_it(
     converse(new_store())
     kept = "".join(path.read_text() for path in sorted(folder.glob("msgs-*.jsonl")))
     assert kept.count("\n") == 5
-    configure(setting)
+    configure(store_setting)
     assert mailwright("session", "ledger", "--json").stdout == kept
 
 

@@ -12,7 +12,7 @@ from mailwright.sessions import Sessions
 
 
 @pytest.fixture
-def kind():
+def store_kind():
     return "sqlite"
 
 

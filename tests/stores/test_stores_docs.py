@@ -17,11 +17,11 @@ def test_the_settings_are_accepted(initdb, folder):
     assert remote.address.schema == "mail"
 
 
-def test_the_query_and_the_list_of_tables(kind, mailbox, sql):
+def test_the_query_and_the_list_of_tables(store_kind, mailbox, sql):
     mailbox.send("chat", "hello", sender="nightly")
     assert sql(blocks("sql")[-1]) == [("chat", 1)]
     listed = re.findall(r"(?m)^\| `(\w+)` \|", PAGE.partition("## The tables")[2])
-    if kind == "sqlite":
+    if store_kind == "sqlite":
         tables = [("format",), *sql("SELECT name FROM sqlite_master WHERE type = 'table'")]
     else:
         tables = sql("SELECT tablename FROM pg_tables WHERE schemaname = current_schema")
