@@ -109,5 +109,5 @@ def test_the_double_claim_is_caught_and_saved_without_the_password(url, mailwrig
 
 def test_without_psycopg_the_error_names_the_extra(monkeypatch, folder):
     monkeypatch.setitem(sys.modules, "psycopg", None)
-    with pytest.raises(ConfigError, match=r"pip install 'mailwright\[postgres\]'"):
+    with pytest.raises(ConfigError, match="install mailwright's `postgres` extra"):
         open_store(f"postgresql:///mail?host={folder}", folder)
