@@ -7,7 +7,7 @@ import pytest
 
 pytest_plugins = ["pytester", "postgres_server"]
 
-COMMAND_SECONDS = 240
+COMMAND_SECONDS = 900
 
 
 @pytest.fixture(autouse=True)

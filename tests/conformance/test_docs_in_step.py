@@ -46,7 +46,7 @@ def test_protocol_page_has_every_operation_with_its_fields_and_every_refusal():
 
 
 def test_published_schema_is_current():
-    assert json.loads(page("protocol.schema.json")) == schema()
+    assert page("protocol.schema.json") == json.dumps(schema(), indent=1) + "\n"
 
 
 def test_real_traffic_fits_the_published_schema(mailwright, tmp_path):

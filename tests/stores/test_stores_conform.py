@@ -1,32 +1,17 @@
 import json
-import subprocess
-import sys
 
 from mailwright_conformance.rules import RULES
 
-CHECK_SECONDS = 900
 
-
-def verdicts(tmp_path, backend):
-    command = [
-        sys.executable,
-        "-Pm",
-        "mailwright",
-        "check",
-        "--backend",
-        backend,
-        "--json=report.json",
-    ]
-    done = subprocess.run(
-        command, cwd=tmp_path, capture_output=True, text=True, timeout=CHECK_SECONDS
-    )
+def verdicts(mailwright, tmp_path, backend):
+    done = mailwright("check", "--backend", backend, "--json=report.json")
     assert done.returncode == 0, done.stdout + done.stderr
     rules = json.loads((tmp_path / "report.json").read_text())["rules"]
     return {rule["id"]: rule["verdict"] for rule in rules}
 
 
-def test_sqlite_passes_every_rule(tmp_path):
-    assert verdicts(tmp_path, "sqlite") == dict.fromkeys(RULES, "pass")
+def test_sqlite_passes_every_rule(mailwright, tmp_path):
+    assert verdicts(mailwright, tmp_path, "sqlite") == dict.fromkeys(RULES, "pass")
 
 
 def test_postgres_passes_every_rule_and_leaves_the_database_as_it_was(
@@ -42,6 +27,6 @@ def test_postgres_passes_every_rule_and_leaves_the_database_as_it_was(
     with psycopg.connect(url, autocommit=True) as admin:
         schemas = "SELECT nspname FROM pg_namespace ORDER BY 1"
         before = admin.execute(schemas).fetchall()
-        assert verdicts(tmp_path, url) == dict.fromkeys(RULES, "pass")
+        assert verdicts(mailwright, tmp_path, url) == dict.fromkeys(RULES, "pass")
         assert admin.execute(schemas).fetchall() == before
         assert admin.execute("SELECT body FROM mailwright.messages").fetchall() == [("mine",)]
