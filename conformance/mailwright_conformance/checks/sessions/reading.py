@@ -39,6 +39,9 @@ def prompts_and_separators_count_toward_the_size(s: Sessions) -> None:
             s.begin("bob", "p" * SUMMARY_BYTES)
             _expect_within_size(s, s.read("ann", "bob").summary)
             s.settle("bob", "a" * (size + turn))
+    for prompt in ["p" * SUMMARY_BYTES, None] * SUMMARY_TURNS:
+        s.turn("bob", prompt, "a" * (SUMMARY_BYTES // 4 - 80))
+        _expect_within_size(s, s.read("ann", "bob").summary)
 
 
 def _expect_within_size(s: Sessions, summary: str) -> None:
