@@ -22,6 +22,12 @@ def cap_of_one_holds(m: Mailbox) -> None:
     _fills_at_the_cap(m)
 
 
+@check("cap.pending", limits={"pending_cap": 257})
+def cap_beyond_one_byte_holds(m: Mailbox) -> None:
+    m.send_many(m.limit("pending_cap"))
+    m.send_refused("full")
+
+
 @check("cap.pending", limits={"pending_cap": 3})
 def cap_is_per_recipient(m: Mailbox) -> None:
     for to in ["chat", "other"]:

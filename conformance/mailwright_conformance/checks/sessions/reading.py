@@ -98,6 +98,15 @@ def wait_ends_when_the_turn_settles(s: Sessions) -> None:
 
 
 @check("read.wait")
+def wait_works_late_in_a_long_session(s: Sessions) -> None:
+    s.add_all("ann", "bob")
+    for _ in range(257):
+        s.turn("bob")
+    s.begin("bob")
+    poll(s, "ann", poll(s, "ann", begin_wait(s, "ann", "bob")))
+
+
+@check("read.wait")
 def wait_is_for_that_turn_alone(s: Sessions) -> None:
     s.add("ann")
     s.add_busy("bob")
