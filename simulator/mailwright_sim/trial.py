@@ -9,7 +9,7 @@ from mailwright_sim.agent import Silence
 from mailwright_sim.barrier import play_from_barrier
 from mailwright_sim.drain import LAST_AGENT, drain, recover
 from mailwright_sim.errors import BackendError
-from mailwright_sim.history import History, Judge, Verdict
+from mailwright_sim.history import History, Verdict
 from mailwright_sim.pool import Pool
 from mailwright_sim.scenario import Action, Scenario
 from mailwright_sim.schedule import Chooser, Move
@@ -66,19 +66,6 @@ class Run:
 
 
 RunJudge = Callable[[Run], Verdict]
-
-
-def judging_histories(judge: Judge) -> RunJudge:
-    """Judge a run by its history, and count any breakdown against the scenario's rule."""
-
-    def judge_run(run: Run) -> Verdict:
-        verdict = judge(run.history)
-        if run.breakdown is None or verdict.outcome == "violated":
-            return verdict
-        actual = f"{run.breakdown.kind}: {run.breakdown.cause}"
-        return Verdict("violated", run.scenario.rule, "every request is answered", actual)
-
-    return judge_run
 
 
 @dataclass(frozen=True)
