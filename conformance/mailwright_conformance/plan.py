@@ -50,7 +50,7 @@ def open_pool(choice: Choice) -> Pool:
 def make_plan(choice: Choice, *, for_baseline: bool = False) -> Plan:
     """Starts the backend. Raises SettingsError or BackendError."""
     settings = choice.settings
-    rules, named = _selection(settings)
+    rules, allowed, named = _selection(settings)
     abilities = [name for name in settings.require if name in {*REQUESTS, "clock"}]
     patterns = [name for name in settings.require if name not in abilities]
     required = _rules(patterns) if patterns else []
@@ -68,7 +68,7 @@ def make_plan(choice: Choice, *, for_baseline: bool = False) -> Plan:
     if not checks:
         raise SettingsError("no check to run: the backend claims none of the selected rules")
     orphans = [text for text in known.failures if _is_orphan(text, profile, rules)]
-    judged = frozenset(claimed.intersection(_rules(settings.profile), _rules(settings.rule)))
+    judged = frozenset(claimed & allowed)
     return Plan(choice, profile, rules, judged, required, checks, known, orphans)
 
 
@@ -93,16 +93,18 @@ def _rules(patterns: list[str]) -> list[str]:
     return [rule for rule in RULES if rule in found]
 
 
-def _selection(settings: Settings) -> tuple[list[str], list[Check]]:
+def _selection(settings: Settings) -> tuple[list[str], set[str], list[Check]]:
+    """The rules that get a verdict, all that `profile` and `rule` allow, and the checks named."""
     for name in settings.profile:
         if name not in PROFILES:
             raise SettingsError(f"{name!r} is no profile: use {', '.join(PROFILES)}")
     named = _checks(settings.check)
     reached = {rule for check in named for rule in check.rules}
-    chosen = reached.intersection(_rules(settings.profile), _rules(settings.rule))
+    allowed = set(_rules(settings.profile)).intersection(_rules(settings.rule))
+    chosen = reached & allowed
     if not chosen:
         raise SettingsError("the chosen profiles, rules and checks have nothing in common")
-    return [rule for rule in RULES if rule in chosen], named
+    return [rule for rule in RULES if rule in chosen], allowed, named
 
 
 def _checks(patterns: list[str]) -> list[Check]:
