@@ -7,6 +7,10 @@ from msgspec import Struct
 Status = Literal["pass", "fail", "inconclusive", "skipped", "inapplicable"]
 
 
+class Inapplicable(Exception):
+    """The check needs something that this backend does not have. The text says what."""
+
+
 class Failure(Struct):
     """A broken rule. `replay` and `page` are a replay file's text and its HTML view."""
 

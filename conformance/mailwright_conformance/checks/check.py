@@ -4,8 +4,8 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 from typing import Any, Generic, Literal, TypeVar
 
-from mailwright_conformance.checks.stage import Inapplicable, Stage, Violation
-from mailwright_conformance.outcome import Effort, Failure, Outcome
+from mailwright_conformance.checks.stage import Stage, Violation
+from mailwright_conformance.outcome import Effort, Failure, Inapplicable, Outcome
 from mailwright_sim import Pool, World
 from mailwright_sim.protocol import LimitName
 from mailwright_sim.story import recount

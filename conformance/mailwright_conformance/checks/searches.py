@@ -4,11 +4,10 @@ from functools import partial
 
 from mailwright_conformance.checks.check import Check, Trial
 from mailwright_conformance.generated import WORKLOADS, Workload, run_workload
-from mailwright_conformance.outcome import Effort, Failure, Outcome
+from mailwright_conformance.outcome import Effort, Failure, Inapplicable, Outcome
 from mailwright_conformance.scenarios import (
     RACE_CHECKS,
     CannotStep,
-    NotApplicable,
     RaceCheck,
     run_race_check,
 )
@@ -41,7 +40,7 @@ def _race(race: RaceCheck, trial: Trial) -> Outcome:
         report = run_race_check(
             trial.pool, race, trial.seed, trial.effort, trial.spec, trial.judged
         )
-    except NotApplicable as lack:
+    except Inapplicable as lack:
         return Outcome("inapplicable", str(lack))
     except CannotStep as obstacle:
         return Outcome("skipped", f"processes cannot be stepped here ({obstacle})")

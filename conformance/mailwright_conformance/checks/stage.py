@@ -5,6 +5,7 @@ import time
 from collections.abc import Callable
 from typing import Any, TypeVar
 
+from mailwright_conformance.outcome import Inapplicable
 from mailwright_conformance.rules import claimed_by
 from mailwright_sim import Call, World
 from mailwright_sim.protocol import R, Refusal, Request, Taint
@@ -25,10 +26,6 @@ class Violation(Exception):
     def __init__(self, expected: str, actual: str) -> None:
         self.expected = expected
         self.actual = actual
-
-
-class Inapplicable(Exception):
-    """The check needs something that this backend does not have. The text says what."""
 
 
 class Stage:

@@ -16,8 +16,9 @@ from mailwright_conformance.commands.options import (
     CannotJudge,
     backend_errors_reported,
 )
+from mailwright_conformance.outcome import Inapplicable
 from mailwright_conformance.planted import all_bugs
-from mailwright_conformance.scenarios import SCENARIOS, CannotStep, NotApplicable
+from mailwright_conformance.scenarios import SCENARIOS, CannotStep
 from mailwright_conformance.scenarios.catalog import SUMMARIES
 from mailwright_sim.protocol import Profile
 from mailwright_sim.race import Failure
@@ -81,7 +82,7 @@ def obstacles_reported() -> Iterator[None]:
     with backend_errors_reported():
         try:
             yield
-        except NotApplicable as reason:
+        except Inapplicable as reason:
             raise CannotJudge(printable(f"the scenario does not apply: {reason}")) from None
         except CannotStep as reason:
             raise CannotJudge(

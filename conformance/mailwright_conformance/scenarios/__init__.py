@@ -1,7 +1,6 @@
 """The built-in scenarios, and what it takes to race or replay one under the rules."""
 
 from mailwright_conformance.scenarios.catalog import RACE_CHECKS, SCENARIOS
-from mailwright_conformance.scenarios.judging import NotApplicable
 from mailwright_conformance.scenarios.racecheck import RaceCheck, run_race_check
 from mailwright_conformance.scenarios.regression import assert_replay_holds
 from mailwright_sim.spawner import CannotStep
@@ -10,7 +9,6 @@ __all__ = [
     "RACE_CHECKS",
     "SCENARIOS",
     "CannotStep",
-    "NotApplicable",
     "RaceCheck",
     "assert_replay_holds",
     "run_race_check",

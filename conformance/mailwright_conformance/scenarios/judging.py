@@ -4,6 +4,7 @@ from collections.abc import Collection
 from dataclasses import replace
 
 from mailwright_conformance.judge import judge_by
+from mailwright_conformance.outcome import Inapplicable
 from mailwright_conformance.rules import RULES, claimed_by
 from mailwright_sim import Call, Scenario, Verdict
 from mailwright_sim.protocol import Claim, Dismiss, Profile, Send, WaitMail
@@ -11,19 +12,15 @@ from mailwright_sim.stage import PROMPT_SECONDS, Breakdown
 from mailwright_sim.trial import Run, RunJudge
 
 
-class NotApplicable(Exception):
-    """A scenario would show nothing on this backend. The text says why."""
-
-
 def judge_for(profile: Profile, scenario: Scenario) -> RunJudge:
-    """A judge by all that the backend claims. Raises NotApplicable where a pass would be empty."""
+    """A judge by all that the backend claims. Raises Inapplicable where a pass would be empty."""
     claimed = claimed_by(profile)
     if scenario.rule and scenario.rule not in RULES:
-        raise NotApplicable(f"its `rule`, {scenario.rule!r}, is not the id of a rule")
+        raise Inapplicable(f"its `rule`, {scenario.rule!r}, is not the id of a rule")
     if unmet := scenario.unmet(profile):
-        raise NotApplicable(unmet)
+        raise Inapplicable(unmet)
     if not claimed or (scenario.rule and scenario.rule not in claimed):
-        raise NotApplicable(f"the backend does not claim {scenario.rule or 'any rule'}")
+        raise Inapplicable(f"the backend does not claim {scenario.rule or 'any rule'}")
     return judge_runs_by(claimed)
 
 

@@ -8,8 +8,9 @@ from msgspec.structs import replace as amend
 
 from mailwright_conformance.limits import limit_in_force
 from mailwright_conformance.masking import without_passwords
+from mailwright_conformance.outcome import Inapplicable
 from mailwright_conformance.rules import claimed_by
-from mailwright_conformance.scenarios.judging import NotApplicable, judge_runs_by
+from mailwright_conformance.scenarios.judging import judge_runs_by
 from mailwright_sim import Pool
 from mailwright_sim.protocol import LimitName, Profile
 from mailwright_sim.race import Report, race
@@ -48,16 +49,16 @@ class RaceCheck:
         return replace(budget, sweep=math.ceil(_SWEEP_SCHEDULES * effort))
 
     def scenario(self, profile: Profile) -> Scenario:
-        """Raises NotApplicable."""
+        """Raises Inapplicable."""
         limits = {name: _value_of(name, profile) for name in self.limits}
         built = self.build(*limits.values())
         scenario = amend(built, name=self.name, rule=self.rule, summary=self.summary, limits=limits)
         if unmet := scenario.unmet(profile):
-            raise NotApplicable(unmet)
+            raise Inapplicable(unmet)
         if self.needs_handover and profile.handover == "lost":
-            raise NotApplicable("the backend says that a dead receiver's claim is lost")
+            raise Inapplicable("the backend says that a dead receiver's claim is lost")
         if self.needs_handover and profile.handover == "lease" and not profile.clock:
-            raise NotApplicable("the backend's lease does not run on `now`")
+            raise Inapplicable("the backend's lease does not run on `now`")
         return scenario
 
 
@@ -82,7 +83,7 @@ def run_race_check(
 def _value_of(name: LimitName, profile: Profile) -> int:
     value = limit_in_force(profile, {name: _SMALL_LIMIT}, name)
     if value is None:
-        raise NotApplicable(f"the backend has no {name}")
+        raise Inapplicable(f"the backend has no {name}")
     if not _SMALL_LIMIT <= value <= MAX_REPEAT:
-        raise NotApplicable(f"the backend's {name} is fixed at {value}, which no race can reach")
+        raise Inapplicable(f"the backend's {name} is fixed at {value}, which no race can reach")
     return value

@@ -14,7 +14,7 @@ from mailwright_sim.scheduler import BeforeMove
 
 
 def replay_on(pool: Pool, replay: Replay, before_move: BeforeMove | None = None) -> Replayed:
-    """Raises NotApplicable or CannotStep where a pass would mean nothing."""
+    """Raises Inapplicable or CannotStep where a pass would mean nothing."""
     judge = judge_for(pool.profile, amend(replay.scenario, rule=replay.rule))
     return replay.play(pool, judge, before_move)
 

@@ -1,8 +1,8 @@
 """Mail between claim and confirm, and after a death between two requests."""
 
 from mailwright_conformance.checks.mailbox.stage import PERSON, RECEIVER, Mailbox, check
-from mailwright_conformance.checks.stage import Inapplicable
 from mailwright_conformance.limits import DAY_MS, FAILED_HANDOVERS
+from mailwright_conformance.outcome import Inapplicable
 from mailwright_sim.protocol import Confirm, Delivery, Dismiss, Release, Retry
 
 

@@ -4,8 +4,9 @@ import itertools
 from typing import Any
 
 from mailwright_conformance.checks.check import Scripts
-from mailwright_conformance.checks.stage import CLEAN, Inapplicable, Stage, Violation
+from mailwright_conformance.checks.stage import CLEAN, Stage, Violation
 from mailwright_conformance.limits import limit_in_force
+from mailwright_conformance.outcome import Inapplicable
 from mailwright_sim import Call, World
 from mailwright_sim.protocol import (
     Claim,
