@@ -1,4 +1,4 @@
-"""Decides whether a history keeps the rules. docs/model.md says how."""
+"""Decides whether a history keeps the rules. docs/internals/model.md says how."""
 
 from collections.abc import Set
 from functools import lru_cache, partial

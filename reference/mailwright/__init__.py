@@ -1,4 +1,4 @@
-"""A mailbox for AI agents. Start with `open_mailbox`; docs/mailbox.md is the guide."""
+"""A mailbox for AI agents. Start with `open_mailbox`; docs/mailbox/library.md is the guide."""
 
 from mailwright._config import Settings
 from mailwright._errors import ConfigError, MailwrightError, Refused, StoreError

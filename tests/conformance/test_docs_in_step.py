@@ -1,6 +1,5 @@
 import json
 import re
-from pathlib import Path
 from typing import get_args
 
 import jsonschema
@@ -13,8 +12,8 @@ from mailwright_conformance.rules import PROFILES, RULES
 from mailwright_conformance.settings import Settings
 from mailwright_sim.protocol import REQUESTS, Refusal
 from mailwright_sim.schema import schema
+from project import ROOT
 
-ROOT = Path(__file__).parents[2]
 PAGES = [ROOT / "README.md", *ROOT.glob("docs/**/*.md")]
 
 
@@ -66,12 +65,12 @@ def test_real_traffic_fits_the_published_schema(mailwright, tmp_path):
 
 def test_check_page_has_every_flag():
     flags = {option.opts[-1] for option in check.params}
-    assert flags <= set(re.findall(r"`(--[\w-]+)", page("check.md")))
+    assert flags <= set(re.findall(r"`(--[\w-]+)", page("check/command.md")))
     assert {f"--{key}" for key in Settings.__struct_encode_fields__} - flags == {"--options"}
 
 
 def test_detection_table_has_every_planted_bug():
-    rows = re.findall(r"^\| `(.+?)` \| .+ \| `(.+?)` \| (\S+) \|", page("detection.md"), re.M)
+    rows = re.findall(r"^\| `(.+?)` \| .+ \| `(.+?)` \| (\S+) \|", page("check/detection.md"), re.M)
     assert {name: rule for name, rule, _ in rows} == {n: b.rule for n, b in all_bugs().items()}
     assert {found_by for *_, found_by in rows} <= set(all_checks())
 

@@ -1,7 +1,6 @@
 """Backends that are correct and unlike ours."""
 
 import re
-from pathlib import Path
 
 import pytest
 from msgspec.structs import replace
@@ -12,8 +11,8 @@ from mailwright_conformance.checks import Trial, all_checks
 from mailwright_conformance.plan import applies
 from mailwright_conformance.rules import RULES, claimed_by
 from mailwright_sim import Backend, Pool
+from project import DOCS, SUPPORT
 
-TESTS = Path(__file__).parents[1]
 REQUIRED = ["open", "send", "claim", "register", "connect", "begin_turn", "wake", "settle"]
 REQUIRED += ["send_message"]
 OFFERED_OR_ELSE_IMPLIED = ["close", "switch", "confirm", "acknowledge"]
@@ -41,7 +40,7 @@ def objections(found):
     ],
 )
 def test_scripted_checks_accuse_no_correct_backend(monkeypatch, name, side):
-    monkeypatch.setenv("PYTHONPATH", str(TESTS))
+    monkeypatch.setenv("PYTHONPATH", str(SUPPORT))
     monkeypatch.setenv("WITHOUT", " ".join(unlike_backends.OMISSIONS))
     with Pool(Backend.python(f"unlike_backends:{name}", fork_safe=True)) as pool:
         scripted = [c for c in all_checks().values() if c.side == side and not c.searching]
@@ -51,7 +50,7 @@ def test_scripted_checks_accuse_no_correct_backend(monkeypatch, name, side):
 
 
 def test_each_rule_can_be_checked_with_just_what_the_docs_say_it_needs():
-    page = (TESTS.parent / "docs/protocol.md").read_text()
+    page = (DOCS / "protocol.md").read_text()
     section = page.partition("## What each rule needs")[2].partition("\n## ")[0]
     needs = {
         rule: re.findall(r"`(\w+)`", wanted)

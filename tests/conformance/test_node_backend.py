@@ -2,9 +2,10 @@
 
 import json
 import shlex
-from pathlib import Path
 
-EXAMPLE = Path(__file__).parents[2] / "docs/examples/node"
+from project import DOCS
+
+EXAMPLE = DOCS / "examples/node"
 
 
 def check(mailwright, program, script, *arguments):

@@ -1,4 +1,4 @@
-"""Follows docs/tutorial.md, with the page's own code and commands, against a real Redis."""
+"""Follows docs/check/tutorial.md, with the page's own code and commands, against a real Redis."""
 
 import re
 import shlex
@@ -9,8 +9,9 @@ from pathlib import Path
 import pytest
 import redis
 
-DOCS = Path(__file__).parents[2] / "docs"
-PAGE = (DOCS / "tutorial.md").read_text(encoding="utf-8")
+from project import DOCS
+
+PAGE = (DOCS / "check/tutorial.md").read_text(encoding="utf-8")
 EXAMPLE = (DOCS / "examples/redis/redis_mailbox.py").read_text(encoding="utf-8")
 
 

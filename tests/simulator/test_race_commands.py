@@ -19,10 +19,11 @@ from mailwright_conformance.scenarios.regression import replay_on
 from mailwright_sim import Pool
 from mailwright_sim.replay import Replay
 from mailwright_sim.schedule import segments
-from race_support import ENVIRONMENT, TESTS, on_linux
+from project import DOCS
+from race_support import ENVIRONMENT, on_linux
 
 FORMAT_1 = Path(__file__).with_name("replays") / "format-1.toml"
-EXAMPLES = TESTS.parent / "docs/examples/scenarios"
+EXAMPLES = DOCS / "examples/scenarios"
 NO_STEPPING = {"MAILWRIGHT_NO_STEPPING": "1"}
 
 

@@ -13,9 +13,9 @@ from mailwright_sim import Scenario, do
 from mailwright_sim.protocol import REQUESTS, Profile
 from mailwright_sim.replay import Replay
 from mailwright_sim.scenario import ScenarioError
+from project import DOCS
 
 FORMAT_1 = Path(__file__).with_name("replays") / "format-1.toml"
-DOCS = Path(__file__).parents[2] / "docs"
 AGENTS = '[agents]\nann = [{op = "send", sender = "ann", to = "bo", body = "grüß"}]\n'
 ABLE = Profile(
     protocol=1,
@@ -94,4 +94,4 @@ def test_a_built_in_scenario_survives_a_replay_file_and_is_documented(tmp_path, 
     saved.save(tmp_path / "saved.toml")
     assert Replay.load(tmp_path / "saved.toml") == saved
     assert scenario.rule in RULES
-    assert f"| `{name}` | `{scenario.rule}` |" in (DOCS / "scenarios.md").read_text("utf-8")
+    assert f"| `{name}` | `{scenario.rule}` |" in (DOCS / "races/scenarios.md").read_text("utf-8")

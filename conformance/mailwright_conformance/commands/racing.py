@@ -86,7 +86,7 @@ def obstacles_reported() -> Iterator[None]:
             raise CannotJudge(printable(f"the scenario does not apply: {reason}")) from None
         except CannotStep as reason:
             raise CannotJudge(
-                f"processes cannot be stepped here: {reason}. docs/stepping.md shows a container."
+                f"processes cannot be stepped here: {reason}. See docs/races/stepping.md."
             ) from None
 
 

@@ -2,5 +2,5 @@
 
 The model does not predict replies, since the rules allow many. It is shown each call with its
 reply, raises `Breach` if a claimed rule forbids that reply, and otherwise follows it.
-docs/model.md says what it accepts.
+docs/internals/model.md says what it accepts.
 """

@@ -1,4 +1,4 @@
-"""clawteam's file transport as a mailwright backend. docs/clawteam.md walks through it."""
+"""clawteam's file transport as a mailwright backend. docs/races/clawteam.md walks through it."""
 
 import json
 import os

@@ -1,4 +1,4 @@
-"""A mailbox on Redis, with leases. docs/tutorial.md builds it step by step."""
+"""A mailbox on Redis, with leases. docs/check/tutorial.md builds it step by step."""
 
 import json
 import uuid

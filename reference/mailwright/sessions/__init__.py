@@ -1,4 +1,4 @@
-"""Sessions that can reach each other. Start with `open_sessions`; docs/sessions.md is the guide."""
+"""Sessions that can reach each other. Start with `open_sessions` and docs/sessions/library.md."""
 
 from mailwright.sessions._host import Session
 from mailwright.sessions._records import Notice

@@ -105,7 +105,7 @@ def _print_table(rows):
 
 
 def _server():
-    sys.path.append(str(Path(__file__).parents[2]))
+    sys.path.append(str(Path(__file__).parents[2] / "support"))
     from postgres_server import PostgresServer, search_path
 
     if not (initdb := shutil.which("initdb", path=search_path())):

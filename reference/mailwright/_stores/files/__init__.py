@@ -1,4 +1,4 @@
-"""The default store: plain files, in the layout that docs/file-store.md describes."""
+"""The default store: plain files, in the layout that docs/mailbox/file-format.md describes."""
 
 from datetime import UTC, datetime
 from functools import cached_property
