@@ -1,7 +1,7 @@
 """What `--backend SPEC` stands for."""
 
 from mailwright_conformance.planted import planted_backend
-from mailwright_sim import Backend
+from mailwright_sim.process.backend import Backend
 
 FORMS = "files, sqlite, postgresql://…, planted:NAME, python:module:factory or cmd:COMMAND"
 

@@ -17,7 +17,7 @@ def pytest_addoption(parser: pytest.Parser) -> None:
 def pytest_configure(config: pytest.Config) -> None:
     option = config.option
     if option.mailwright or option.mailwright_backend or option.mailwright_plan:
-        from mailwright_conformance.pytest_suite import Suite
+        from mailwright_conformance.runner.pytest_suite import Suite
 
         config.addinivalue_line("markers", "mailwright: a check of mailwright's conformance suite")
         config.pluginmanager.register(Suite(config))

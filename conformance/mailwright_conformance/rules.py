@@ -3,8 +3,8 @@
 from collections.abc import Iterable
 from fnmatch import fnmatchcase
 
-from mailwright_sim import BackendError
 from mailwright_sim.protocol import Profile
+from mailwright_sim.protocol.errors import BackendError
 
 _GROUPS = {
     "mailbox": {
@@ -62,7 +62,7 @@ def matching(patterns: Iterable[str]) -> set[str]:
     return found
 
 
-def claimed_by(profile: Profile) -> set[str]:
+def declared_rules(profile: Profile) -> set[str]:
     try:
         return matching(profile.claims)
     except ValueError as error:

@@ -1,22 +1,10 @@
-"""Runs a backend as real processes under one clock, and records what they did."""
+"""Runs a backend as real processes under one clock, and finds and replays their races.
 
-from mailwright_sim.backend import Backend
-from mailwright_sim.errors import BackendError, Refused
-from mailwright_sim.history import Call, History, Judge, Verdict
-from mailwright_sim.pool import Pool
-from mailwright_sim.scenario import Scenario, do
-from mailwright_sim.world import World
+The simulator knows no rule: it records what happened, and its caller judges that. These three names
+are its public interface. docs/internals/README.md is the guide to the rest.
+"""
 
-__all__ = [
-    "Backend",
-    "BackendError",
-    "Call",
-    "History",
-    "Judge",
-    "Pool",
-    "Refused",
-    "Scenario",
-    "Verdict",
-    "World",
-    "do",
-]
+from mailwright_sim.execution.scenario import Scenario, do
+from mailwright_sim.protocol.errors import Refused
+
+__all__ = ["Refused", "Scenario", "do"]

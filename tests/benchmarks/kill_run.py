@@ -29,7 +29,7 @@ PATIENCE_SECONDS = 60
 processes = multiprocessing.get_context("fork")
 
 
-class Trial:
+class CheckContext:
     def __init__(self, folder, store, messages, seed):
         self.open_store = lambda: open_store(store, folder / "store")
         self.log_path = folder / "log"
@@ -166,7 +166,7 @@ def main():
     options = parser.parse_args()
     started = time.monotonic()
     with tempfile.TemporaryDirectory() as folder:
-        trial = Trial(Path(folder), options.store, options.messages, options.seed)
+        trial = CheckContext(Path(folder), options.store, options.messages, options.seed)
         found = judge(trial.run())
     found[f"largest backlog (cap {SETTINGS.pending_cap})"] = trial.largest_backlog
     found["descriptors allowed to each process"] = DESCRIPTORS

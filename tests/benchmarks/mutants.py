@@ -22,11 +22,13 @@ from cosmic_ray import plugins
 from cosmic_ray.mutating import mutate_code
 
 import mailwright
-from mailwright_conformance import backends, preflight
-from mailwright_conformance.checks import Trial, all_checks
+from mailwright_conformance import backends
+from mailwright_conformance.checks import CheckContext, all_checks
 from mailwright_conformance.rules import RULES
+from mailwright_conformance.runner import preflight
 from mailwright_conformance.scenarios import RACE_CHECKS
-from mailwright_sim import BackendError, Pool
+from mailwright_sim.process.pool import Pool
+from mailwright_sim.protocol.errors import BackendError
 
 SESSION_RULES = ["limits", "reach", "reading", "retention", "turns", "wording"]
 SIDES = {
@@ -89,14 +91,14 @@ def fate(package, mutant):
         with Pool(backends.resolve("files")) as pool:
             try:
                 preflight.inspect(pool)
-                return first_objection(Trial(pool, 0, 1, frozenset(RULES), "files"), mutant)
+                return first_objection(CheckContext(pool, 0, 1, frozenset(RULES), "files"), mutant)
             except BackendError:
                 return "broke down"
 
 
-def first_objection(trial, mutant):
+def first_objection(context, mutant):
     for check in [check for check in CHECKS if check.side in SIDES[mutant.file]]:
-        if (status := check.run(trial).status) in {"fail", "inconclusive"}:
+        if (status := check.run(context).status) in {"fail", "inconclusive"}:
             CHECKS.remove(check)
             CHECKS.insert(0, check)
             return "failed" if status == "fail" else "broke down"

@@ -8,12 +8,12 @@ import sys
 from fnmatch import fnmatchcase
 
 from mailwright_conformance.planted import all_bugs, planted_backend
-from mailwright_conformance.rules import claimed_by
+from mailwright_conformance.rules import declared_rules
 from mailwright_conformance.scenarios import RACE_CHECKS
 from mailwright_conformance.scenarios.judging import judge_runs_by
-from mailwright_sim import Pool
-from mailwright_sim.search.explore import explore
-from mailwright_sim.trial import Trial
+from mailwright_sim.process.pool import Pool
+from mailwright_sim.race.executor import Executor
+from mailwright_sim.race.search.explore import explore
 
 SEEDS = 20
 BUGS = """
@@ -26,10 +26,10 @@ BUGS = """
 
 def hunt(pool, rule, seed):
     """The scenario that broke the rule, and the schedules spent in it and in those before it."""
-    judge, spent = judge_runs_by(claimed_by(pool.profile)), 0
+    judge, spent = judge_runs_by(declared_rules(pool.profile)), 0
     for check in (check for check in RACE_CHECKS if check.rule == rule):
-        trial = Trial(pool, check.scenario(pool.profile), judge, check.level or "steps", seed)
-        search = explore(trial, check.budget())
+        executor = Executor(pool, check.scenario(pool.profile), judge, check.level or "steps", seed)
+        search = explore(executor, check.budget())
         spent += search.schedules
         if search.failed and search.failed.verdict.rule == rule:
             return check.name, spent

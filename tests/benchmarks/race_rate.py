@@ -18,9 +18,10 @@ from mailwright_conformance import backends
 from mailwright_conformance.planted.races_sqlite import Backend
 from mailwright_conformance.scenarios import SCENARIOS
 from mailwright_conformance.scenarios.judging import judge_runs_by
-from mailwright_sim import Pool, Verdict
-from mailwright_sim.search.explore import Budget, explore
-from mailwright_sim.trial import Trial
+from mailwright_sim.execution.history import Verdict
+from mailwright_sim.process.pool import Pool
+from mailwright_sim.race.executor import Executor
+from mailwright_sim.race.search.explore import Budget, explore
 
 ROUNDS = 5
 SCHEDULES = 100
@@ -51,11 +52,11 @@ def with_mailwright(level, seed):
         return Verdict("held")
 
     with Pool(backends.resolve("planted:sqlite-select-then-delete")) as pool:
-        trial = Trial(pool, SCENARIOS["claimers"](pool.profile), judge_and_go_on, level, seed)
+        executor = Executor(pool, SCENARIOS["claimers"](pool.profile), judge_and_go_on, level, seed)
         while not timings.ends or (
             not timings.first_failure and len(timings.ends) < MOST_STRESS_RUNS
         ):
-            explore(trial, Budget(SCHEDULES, systematic=SCHEDULES))
+            explore(executor, Budget(SCHEDULES, systematic=SCHEDULES))
     return timings
 
 

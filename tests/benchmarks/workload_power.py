@@ -11,10 +11,10 @@ import statistics
 from dataclasses import dataclass, field
 from fnmatch import fnmatchcase
 
-from mailwright_conformance.generated import WORKLOADS, run_workload
 from mailwright_conformance.planted import all_bugs, planted_backend
-from mailwright_conformance.rules import claimed_by
-from mailwright_sim import Pool
+from mailwright_conformance.rules import declared_rules
+from mailwright_conformance.workloads import WORKLOADS, run_workload
+from mailwright_sim.process.pool import Pool
 
 
 @dataclass
@@ -30,7 +30,7 @@ def hunt(bug, seed):
     with Pool(planted_backend(bug.name, {})) as pool:
         for workload in WORKLOADS:
             while bug.rule in workload.rules and not workload.unmet(pool.profile):
-                judged = claimed_by(pool.profile).difference(found.others)
+                judged = declared_rules(pool.profile).difference(found.others)
                 result = run_workload(workload, pool, seed, judged=judged)
                 if result.verdict.outcome != "violated":
                     break

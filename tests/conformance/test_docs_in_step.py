@@ -8,8 +8,8 @@ import pytest
 from mailwright_conformance.checks import all_checks
 from mailwright_conformance.commands.check import check
 from mailwright_conformance.planted import all_bugs
+from mailwright_conformance.results.settings import Settings
 from mailwright_conformance.rules import PROFILES, RULES
-from mailwright_conformance.settings import Settings
 from mailwright_sim.protocol import REQUESTS, Refusal
 from mailwright_sim.schema import schema
 from project import ROOT

@@ -7,7 +7,8 @@ from unittest import mock
 
 import pytest
 
-from mailwright_sim import Backend, Pool
+from mailwright_sim.process.backend import Backend
+from mailwright_sim.process.pool import Pool
 from project import SUPPORT
 
 ENVIRONMENT = {"PYTHONPATH": str(SUPPORT)}

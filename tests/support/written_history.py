@@ -2,12 +2,11 @@
 
 import itertools
 
-from mailwright_conformance.judge import BUDGET_STATES, judge_by
+from mailwright_conformance.model.judge import BUDGET_STATES, judge_by
 from mailwright_conformance.rules import RULES, matching
-from mailwright_sim import Call, History
 from mailwright_sim import protocol as p
-from mailwright_sim.history import Death, Drained, Fault
-from mailwright_sim.pool import START_MS
+from mailwright_sim.clock import START_MS
+from mailwright_sim.execution.history import Call, Death, Drained, Fault, History
 
 OK = p.Result()
 

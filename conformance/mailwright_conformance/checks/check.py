@@ -4,19 +4,20 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 from typing import Any, Generic, Literal, TypeVar
 
-from mailwright_conformance.checks.stage import Stage, Violation
-from mailwright_conformance.outcome import Effort, Failure, Inapplicable, Outcome
-from mailwright_sim import Pool, World
+from mailwright_conformance.checks.driver import CheckFailed, Driver
+from mailwright_conformance.results.findings import Effort, Failure, Inapplicable, Outcome
+from mailwright_sim.execution.world import World
+from mailwright_sim.process.pool import Pool
 from mailwright_sim.protocol import LimitName
-from mailwright_sim.story import recount
+from mailwright_sim.show.events import recount
 
 Side = Literal["mailbox", "sessions"]
-S = TypeVar("S", bound=Stage)
-Script = TypeVar("Script", bound=Callable[..., None])
+S = TypeVar("S", bound=Driver)
+CheckFunction = TypeVar("CheckFunction", bound=Callable[..., None])
 
 
 @dataclass(frozen=True)
-class Trial:
+class CheckContext:
     """What a check is run with. It may blame only `judged` rules. `spec` names the backend."""
 
     pool: Pool
@@ -36,29 +37,29 @@ class Check:
     name: str
     rules: tuple[str, ...]
     side: Side
-    run: Callable[[Trial], Outcome]
+    run: Callable[[CheckContext], Outcome]
     essential: bool = False
     searching: bool = False
 
-    def run_through(self, trial: Trial) -> Outcome:
+    def run_through(self, context: CheckContext) -> Outcome:
         """A search stops at its first find. So that this hides no other, it runs again without."""
-        outcome = self.run(trial)
-        left = trial.judged.difference(failure.rule for failure in outcome.failures)
-        if self.searching and left < trial.judged and not left.isdisjoint(self.rules):
-            further = self.run_through(replace(trial, judged=left))
+        outcome = self.run(context)
+        left = context.judged.difference(failure.rule for failure in outcome.failures)
+        if self.searching and left < context.judged and not left.isdisjoint(self.rules):
+            further = self.run_through(replace(context, judged=left))
             outcome.failures += further.failures
             if further.status == "inconclusive":
                 outcome.status, outcome.reason = further.status, further.reason
         return outcome
 
 
-class Scripts(Generic[S]):
+class ScriptedChecks(Generic[S]):
     """Collects the functions that it decorates as checks."""
 
-    def __init__(self, side: Side, stage: type[S]) -> None:
+    def __init__(self, side: Side, driver: type[S]) -> None:
         self.checks: list[Check] = []
         self._side = side
-        self._stage = stage
+        self._driver = driver
 
     def __call__(
         self,
@@ -68,21 +69,21 @@ class Scripts(Generic[S]):
         limits: Mapping[LimitName, int] | None = None,
         optional: bool = False,
         switch_on: bool = True,
-    ) -> Callable[[Script], Script]:
+    ) -> Callable[[CheckFunction], CheckFunction]:
         """`each` makes one check for each value. `limits` are set where the backend lets us."""
 
         def add(script: Callable[..., None], name: str, *arguments: object) -> None:
-            def run(trial: Trial) -> Outcome:
-                settable = trial.pool.profile.limits
+            def run(context: CheckContext) -> Outcome:
+                settable = context.pool.profile.limits
                 chosen = {k: v for k, v in (limits or {}).items() if settable.get(k) == "settable"}
                 with World(
-                    trial.pool, limits=chosen, seed=trial.seed, switch_on=switch_on
+                    context.pool, limits=chosen, seed=context.seed, switch_on=switch_on
                 ) as world:
-                    return _play(rule, world, lambda: script(self._stage(world), *arguments))
+                    return _play(rule, world, lambda: script(self._driver(world), *arguments))
 
             self.checks.append(Check(name, (rule,), self._side, run, essential=not optional))
 
-        def decorate(script: Script) -> Script:
+        def decorate(script: CheckFunction) -> CheckFunction:
             name = script.__name__.replace("_", "-")
             if each is None:
                 add(script, name)
@@ -99,7 +100,7 @@ def _play(rule: str, world: World, script: Callable[[], None]) -> Outcome:
         script()
     except Inapplicable as lack:
         return Outcome("inapplicable", str(lack))
-    except Violation as violation:
+    except CheckFailed as violation:
         story = recount(world.history.events)
         failures.append(Failure(rule, violation.expected, violation.actual, story))
     effort = Effort(requests=len(world.history.events))

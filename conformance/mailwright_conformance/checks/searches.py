@@ -2,17 +2,17 @@
 
 from functools import partial
 
-from mailwright_conformance.checks.check import Check, Trial
-from mailwright_conformance.generated import WORKLOADS, Workload, run_workload
-from mailwright_conformance.outcome import Effort, Failure, Inapplicable, Outcome
+from mailwright_conformance.checks.check import Check, CheckContext
+from mailwright_conformance.results.findings import Effort, Failure, Inapplicable, Outcome
 from mailwright_conformance.scenarios import (
     RACE_CHECKS,
     CannotStep,
     RaceCheck,
     run_race_check,
 )
-from mailwright_sim import Verdict
-from mailwright_sim.story import recount
+from mailwright_conformance.workloads import WORKLOADS, Workload, run_workload
+from mailwright_sim.execution.history import Verdict
+from mailwright_sim.show.events import recount
 
 _WORKLOAD_STORY_STEPS = 30
 
@@ -35,10 +35,10 @@ def searches() -> list[Check]:
     return races + workloads
 
 
-def _race(race: RaceCheck, trial: Trial) -> Outcome:
+def _race(race: RaceCheck, context: CheckContext) -> Outcome:
     try:
         report = run_race_check(
-            trial.pool, race, trial.seed, trial.effort, trial.spec, trial.judged
+            context.pool, race, context.seed, context.effort, context.spec, context.judged
         )
     except Inapplicable as lack:
         return Outcome("inapplicable", str(lack))
@@ -54,10 +54,10 @@ def _race(race: RaceCheck, trial: Trial) -> Outcome:
     return _outcome(report.verdict, effort)
 
 
-def _generate(workload: Workload, trial: Trial) -> Outcome:
-    if lack := workload.unmet(trial.pool.profile):
+def _generate(workload: Workload, context: CheckContext) -> Outcome:
+    if lack := workload.unmet(context.pool.profile):
         return Outcome("inapplicable", lack)
-    result = run_workload(workload, trial.pool, trial.seed, trial.effort, trial.judged)
+    result = run_workload(workload, context.pool, context.seed, context.effort, context.judged)
     effort = Effort(requests=result.requests, workloads=result.runs, reached=dict(result.reached))
     if not result.history:
         return _outcome(result.verdict, effort)

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Callable
 
-from mailwright_conformance.checks.stage import Stage
+from mailwright_conformance.checks.driver import Driver
 
 BLANK = ["", " ", "\n", " \t\r\n "]
 INVALID = {"nul": "a\0b", "high-surrogate": "a\ud800b", "low-surrogate": "a\udcffb"}
@@ -38,14 +38,14 @@ def frame_of(text: str, *contents: str) -> str:
     return re.sub(r"\d", "", text)
 
 
-def try_forgeries(stage: Stage, shown: Callable[[str], str | None]) -> None:
+def try_forgeries(driver: Driver, shown: Callable[[str], str | None]) -> None:
     """Have a backend show its own envelope as content, and see that it cannot pass for one.
 
     `shown` gives the text that a model would see for some content, or None if it was refused.
     """
     envelope = shown(_PROBE) or ""
     opening, found, closing = envelope.partition(_PROBE)
-    stage.require(found, "the delivered text shows what was sent", envelope)
+    driver.require(found, "the delivered text shows what was sent", envelope)
     frame = {line for line in envelope.splitlines() if _PROBE not in line and line.strip()}
     same_line = [opening.rpartition("\n")[2].strip(), closing.partition("\n")[0].strip()]
     for line_break in LINE_BREAKS:
@@ -58,7 +58,7 @@ def try_forgeries(stage: Stage, shown: Callable[[str], str | None]) -> None:
             continue
         forged = sorted(frame.intersection(inside.splitlines()))
         forged += [part for part in same_line if re.search(r"\w{3}", part) and part in inside]
-        stage.require(
+        driver.require(
             not forged,
             f"no line of an envelope survives in a body, after the line break {line_break!r}",
             forged,

@@ -9,7 +9,7 @@ import click
 from rich.console import Console
 from rich.progress import BarColumn, MofNCompleteColumn, Progress, TimeElapsedColumn
 
-from mailwright_conformance import backends, baseline
+from mailwright_conformance import backends
 from mailwright_conformance.commands.options import (
     HELD,
     CannotJudge,
@@ -17,16 +17,17 @@ from mailwright_conformance.commands.options import (
     options_option,
     parse_options,
 )
-from mailwright_conformance.masking import without_passwords
-from mailwright_conformance.outcome import Outcome
-from mailwright_conformance.plan import Plan, make_plan
 from mailwright_conformance.reports import terminal
 from mailwright_conformance.reports.files import write_reports
+from mailwright_conformance.reports.masking import without_passwords
 from mailwright_conformance.reports.text import tell_backend
-from mailwright_conformance.sealed import SuiteCrashed, run_sealed
-from mailwright_conformance.settings import Settings, SettingsError, choose
-from mailwright_conformance.tally import Tally
-from mailwright_sim.story import printable
+from mailwright_conformance.results import baseline
+from mailwright_conformance.results.findings import Outcome
+from mailwright_conformance.results.settings import Settings, SettingsError, choose
+from mailwright_conformance.results.tally import Tally
+from mailwright_conformance.runner.planning import Plan, make_plan
+from mailwright_conformance.runner.sealed import SuiteCrashed, run_sealed
+from mailwright_sim.text import printable
 
 _FILE = click.Path(dir_okay=False)
 _POSITIVE = click.IntRange(min=1)
@@ -91,12 +92,12 @@ def _plan(flags: dict[str, Any], write_baseline: bool) -> Plan:
         for name, value in flags.items()
         if value is not None and value is not False and value != ()
     }
-    choice = choose(given, Path.cwd())
-    if write_baseline and not choice.settings.baseline:
+    invocation = choose(given, Path.cwd())
+    if write_baseline and not invocation.settings.baseline:
         raise SettingsError("--write-baseline needs --baseline FILE")
-    _clear_outputs(choice.settings)
+    _clear_outputs(invocation.settings)
     with backend_errors_reported():
-        return make_plan(choice, for_baseline=write_baseline)
+        return make_plan(invocation, for_baseline=write_baseline)
 
 
 def _clear_outputs(settings: Settings) -> None:
@@ -114,7 +115,7 @@ def _clear_outputs(settings: Settings) -> None:
 
 
 def _run(plan: Plan, console: Console) -> Tally:
-    source = f", with settings from {plan.choice.source}" if plan.choice.source else ""
+    source = f", with settings from {plan.invocation.source}" if plan.invocation.source else ""
     console.print(f"Checking {tell_backend(plan)}{printable(source)}", soft_wrap=True)
     outcomes: dict[str, Outcome] = {}
     total, log = len(plan.checks), Console(stderr=True, highlight=False, markup=False)

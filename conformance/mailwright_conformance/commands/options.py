@@ -7,9 +7,10 @@ from collections.abc import Iterable, Iterator
 import click
 
 from mailwright_conformance import backends
-from mailwright_conformance.masking import without_passwords
-from mailwright_sim import Backend, BackendError
-from mailwright_sim.story import printable
+from mailwright_conformance.reports.masking import without_passwords
+from mailwright_sim.process.backend import Backend
+from mailwright_sim.protocol.errors import BackendError
+from mailwright_sim.text import printable
 
 HELD, VIOLATED, UNJUDGED = 0, 1, 2
 _STDERR_LINES = 10

@@ -15,9 +15,9 @@ from mailwright_conformance.commands.options import (
     parse_options,
     seed_option,
 )
-from mailwright_conformance.detection import detect
 from mailwright_conformance.planted import Bug, all_bugs
 from mailwright_conformance.rules import RULES
+from mailwright_conformance.runner.detection import detect
 
 
 @click.command(short_help="Test the suite on backends with planted bugs.")

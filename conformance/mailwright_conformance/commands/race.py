@@ -15,7 +15,6 @@ from typing import get_args
 import click
 from rich.console import Console
 
-from mailwright_conformance import preflight
 from mailwright_conformance.commands import racing
 from mailwright_conformance.commands.options import (
     CannotJudge,
@@ -24,17 +23,19 @@ from mailwright_conformance.commands.options import (
     options_option,
     seed_option,
 )
-from mailwright_conformance.masking import without_passwords
+from mailwright_conformance.reports.masking import without_passwords
+from mailwright_conformance.runner import preflight
 from mailwright_conformance.scenarios import RACE_CHECKS, CannotStep
 from mailwright_conformance.scenarios.judging import judge_for
-from mailwright_sim import Backend, Pool
-from mailwright_sim.race import Report, best_level
-from mailwright_sim.race import race as search_schedules
-from mailwright_sim.scenario import Scenario
-from mailwright_sim.search.explore import Budget, Search, Shard, Strategy
-from mailwright_sim.show.rows import headline
-from mailwright_sim.story import printable
-from mailwright_sim.trial import LEVELS, Level
+from mailwright_sim.execution.scenario import Scenario
+from mailwright_sim.process.backend import Backend
+from mailwright_sim.process.pool import Pool
+from mailwright_sim.race.executor import LEVELS, Level
+from mailwright_sim.race.search.explore import Budget, Search, Shard, Strategy
+from mailwright_sim.race.search.report import Report, best_level
+from mailwright_sim.race.search.report import race as search_schedules
+from mailwright_sim.show.transcript import headline
+from mailwright_sim.text import printable
 
 
 @dataclass(frozen=True)

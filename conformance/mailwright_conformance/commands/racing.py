@@ -16,14 +16,14 @@ from mailwright_conformance.commands.options import (
     CannotJudge,
     backend_errors_reported,
 )
-from mailwright_conformance.outcome import Inapplicable
 from mailwright_conformance.planted import all_bugs
+from mailwright_conformance.results.findings import Inapplicable
 from mailwright_conformance.scenarios import SCENARIOS, CannotStep
 from mailwright_conformance.scenarios.catalog import SUMMARIES
+from mailwright_sim.execution.scenario import Scenario, ScenarioError
 from mailwright_sim.protocol import Profile
-from mailwright_sim.race import Failure
-from mailwright_sim.scenario import Scenario, ScenarioError
-from mailwright_sim.story import printable
+from mailwright_sim.race.search.report import Failure
+from mailwright_sim.text import printable
 
 STATUSES = {"held": HELD, "violated": VIOLATED, "inconclusive": UNJUDGED}
 BUILT_IN = "\b\nBuilt-in scenarios:\n" + "\n".join(

@@ -10,12 +10,12 @@ import click
 from mailwright_conformance.commands import racing
 from mailwright_conformance.commands.options import CannotJudge, choose_backend, options_option
 from mailwright_conformance.scenarios.regression import replay_on, told
-from mailwright_sim import Pool
-from mailwright_sim.replay import Replay
-from mailwright_sim.schedule import Move
-from mailwright_sim.stage import Stage
+from mailwright_sim.process.pool import Pool
+from mailwright_sim.race.race import Race
+from mailwright_sim.race.replay import Replay
+from mailwright_sim.race.schedule import Move
 from mailwright_sim.stepping.launcher import DEBUGGABLE
-from mailwright_sim.story import printable
+from mailwright_sim.text import printable
 
 _DEBUGGING_SECONDS = 24 * 3600
 
@@ -69,20 +69,20 @@ def _pool(spec: str, options: tuple[str, ...], *, debugging: bool) -> Pool:
     return Pool(backend, timeout_seconds=_DEBUGGING_SECONDS)
 
 
-def _pause(step_number: int, stage: Stage, move: Move) -> None:
-    if len(stage.moves) + 1 != step_number:
+def _pause(step_number: int, race: Race, move: Move) -> None:
+    if len(race.moves) + 1 != step_number:
         return
     lines = [
         f"Paused before step {step_number}, {move.agent}: {move.step.detail}",
-        f"  store      {stage.world.folder}",
-        f"  namespace  {stage.world.namespace}",
+        f"  store      {race.world.folder}",
+        f"  namespace  {race.world.namespace}",
         *(
-            f"  pid {lane.agent.pid:<6} {lane.name}"
-            for lane in stage.lanes.values()
-            if lane.agent and lane.agent.alive
+            f"  pid {racer.agent.pid:<6} {racer.name}"
+            for racer in race.racers.values()
+            if racer.agent and racer.agent.alive
         ),
         "Press Enter to go on.",
     ]
     click.echo(printable("\n".join(lines)), err=True)
     sys.stdin.readline()
-    stage.listen(0)
+    race.listen(0)

@@ -5,7 +5,6 @@ import sys
 
 import click
 
-from mailwright_conformance import preflight
 from mailwright_conformance.commands import racing
 from mailwright_conformance.commands.options import (
     backend_option,
@@ -13,14 +12,15 @@ from mailwright_conformance.commands.options import (
     options_option,
     seed_option,
 )
-from mailwright_conformance.masking import without_passwords
+from mailwright_conformance.reports.masking import without_passwords
+from mailwright_conformance.runner import preflight
 from mailwright_conformance.scenarios.judging import judge_for
-from mailwright_sim import Pool
-from mailwright_sim.search.choosers import Pct
-from mailwright_sim.show.rows import headline
+from mailwright_sim.process.pool import Pool
+from mailwright_sim.race.executor import LEVELS, Executor
+from mailwright_sim.race.search.choosers import Pct
 from mailwright_sim.show.timeline import timeline
-from mailwright_sim.story import printable
-from mailwright_sim.trial import LEVELS, Trial
+from mailwright_sim.show.transcript import headline
+from mailwright_sim.text import printable
 
 _MOVES_AN_ACTION = 3
 
@@ -40,9 +40,9 @@ def simulate(scenario: str, spec: str, options: tuple[str, ...], seed: int, verb
     with racing.obstacles_reported(), Pool(choose_backend(spec, options)) as pool:
         preflight.inspect(pool)
         chosen = find(pool.profile)
-        trial = Trial(pool, chosen, judge_for(pool.profile, chosen), "requests", seed)
+        executor = Executor(pool, chosen, judge_for(pool.profile, chosen), "requests", seed)
         length = _MOVES_AN_ACTION * sum(map(len, chosen.agents.values()))
-        run = trial.play(Pct(random.Random(seed), length, chosen.faults))
+        run = executor.play(Pct(random.Random(seed), length, chosen.faults))
     verdict = run.verdict
     lines = [
         f"{chosen.name}: {chosen.summary}".removesuffix(": "),

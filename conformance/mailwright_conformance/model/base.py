@@ -29,7 +29,7 @@ _REFUSAL_RULES: Mapping[Refusal, str] = {
 
 
 @dataclass(frozen=True, slots=True)
-class Claims:
+class DeclaredRules:
     """The rules that a backend claims. An `excused` one is broken, and was not to be judged."""
 
     standing: frozenset[str]
@@ -38,8 +38,8 @@ class Claims:
     def __contains__(self, rule: object) -> bool:
         return rule in self.standing
 
-    def excusing(self, rule: str) -> "Claims":
-        return Claims(self.standing - {rule}, self.excused | {rule})
+    def excusing(self, rule: str) -> "DeclaredRules":
+        return DeclaredRules(self.standing - {rule}, self.excused | {rule})
 
     def blame(self, rules: Rules) -> str | None:
         """The first of these that is claimed, unless it is excused: one fault gets one name."""
@@ -74,11 +74,11 @@ def is_unnamed(id: str) -> bool:
 class Model:
     """A state of the store. The search copies it before each act, so acts change it in place."""
 
-    __slots__ = ("choices", "choices_made", "claimed")
+    __slots__ = ("choices", "choices_made", "declared")
     REFUSAL_RULES: ClassVar[Mapping[Refusal, str]]
     """For the codes that stand for a different rule in each profile."""
 
-    claimed: Claims
+    declared: DeclaredRules
     choices: list[bool]
     choices_made: int
 
@@ -98,7 +98,7 @@ class Model:
 
     def breach(self, rules: Rules, expected: str, actual: str = "", *culprits: int) -> None:
         """Raise if one of the rules is to blame. If none is, the caller carries on."""
-        if rule := self.claimed.blame(rules):
+        if rule := self.declared.blame(rules):
             raise Breach(rule, expected, actual, culprits)
 
     def rule_behind(self, refusal: Refusal, unusual: Mapping[Refusal, str] | None) -> str:
@@ -120,10 +120,10 @@ class Model:
             return True
         if refusal and (refusal in must or refusal in may):
             return False
-        due = [code for code in must if self.rule_behind(code, rules) in self.claimed]
+        due = [code for code in must if self.rule_behind(code, rules) in self.declared]
         if at.unknown:
             return not due
-        if refusal and self.rule_behind(refusal, rules) not in self.claimed:
+        if refusal and self.rule_behind(refusal, rules) not in self.declared:
             return False
         if due:
             self.breach(self.rule_behind(due[0], rules), f"refused: {due[0]}")

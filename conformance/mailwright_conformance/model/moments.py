@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from math import inf
 from typing import Any
 
-from mailwright_sim.history import Call, Death, Event, Fault, History
+from mailwright_sim.execution.history import Call, Death, Event, Fault, History
 from mailwright_sim.protocol import Refusal, Tamper
 
 
@@ -12,7 +12,7 @@ from mailwright_sim.protocol import Refusal, Tamper
 class Moment:
     """An event, the span in which it took effect, and the clock during that span.
 
-    `mishap` is the rule that answers for damage so far: that of the latest fault, kill in the
+    `fault_rule` is the rule that answers for damage so far: that of the latest fault, kill in the
     middle of a call, or tampering. `travel` adds up all of the clock's forward movement.
     A `severed` call lost its connection, so its process may be taken for dead before it is killed.
     """
@@ -26,7 +26,7 @@ class Moment:
     travel_before_ms: int
     travel_after_ms: int
     stepped_back: bool
-    mishap: str | None
+    fault_rule: str | None
     deaths: int
     refusal: Refusal | None = None
     unknown: bool = False
@@ -43,7 +43,7 @@ def moments_of(history: History) -> list[Moment]:
     moments: list[Moment] = []
     running: list[Moment] = []
     last_ms = highest_ms = history.events[0].now_ms if history.events else 0
-    travel_ms, deaths, stepped_back, mishap = 0, 0, False, None
+    travel_ms, deaths, stepped_back, fault_rule = 0, 0, False, None
     for event in history.events:
         now_ms, began = event.now_ms, event.began
         if running:
@@ -58,19 +58,19 @@ def moments_of(history: History) -> list[Moment]:
         last_ms = now_ms
         if isinstance(event, Call):
             if isinstance(event.request, Tamper) and "taint" not in event.request.damage:
-                mishap = "store.poison"
+                fault_rule = "store.poison"
         elif isinstance(event, Death | Fault):
             deaths += isinstance(event, Death)
-            mishap = _strike(event, running) or mishap
+            fault_rule = _strike(event, running) or fault_rule
         for other in running:
             other.highest_ms, other.travel_after_ms = highest_ms, travel_ms
-            other.stepped_back, other.mishap, other.deaths = stepped_back, mishap, deaths
+            other.stepped_back, other.fault_rule, other.deaths = stepped_back, fault_rule, deaths
             other.alone = other.alone and isinstance(event, Fault)
         if isinstance(event, Fault):
             continue
         moment = Moment(
             event, getattr(event, "agent", ""), began, began, now_ms, highest_ms,
-            travel_ms, travel_ms, stepped_back, mishap, deaths,
+            travel_ms, travel_ms, stepped_back, fault_rule, deaths,
         )  # fmt: skip
         if running:
             # A call with an older `now` may come after this one, and turn its time stamps back.

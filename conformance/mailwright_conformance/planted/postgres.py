@@ -63,6 +63,6 @@ register(
         "delivery.once",
         "A PostgreSQL claim is one `UPDATE … WHERE id = (SELECT … LIMIT 1)`, with no lock.",
         store="postgres",
-        argv=(sys.executable, "-P", "-m", "mailwright_sim.host", f"{__name__}:Backend"),
+        argv=(sys.executable, "-P", "-m", "mailwright_sim.adapters.python", f"{__name__}:Backend"),
     )
 )

@@ -191,6 +191,12 @@ register(
         "sqlite-select-then-delete",
         "delivery.once",
         "A SQLite mailbox selects in one transaction and deletes in the next.",
-        argv=(sys.executable, "-P", "-m", "mailwright_sim.host", f"{__name__}_sqlite:Backend"),
+        argv=(
+            sys.executable,
+            "-P",
+            "-m",
+            "mailwright_sim.adapters.python",
+            f"{__name__}_sqlite:Backend",
+        ),
     )
 )

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, TypeVar
 
-from mailwright_sim import Backend
+from mailwright_sim.process.backend import Backend
 
 _Plant = TypeVar("_Plant", bound=Callable[[], None])
 

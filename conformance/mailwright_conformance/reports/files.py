@@ -7,10 +7,10 @@ from typing import Any
 import jinja2
 import msgspec
 
-from mailwright_conformance.masking import without_passwords
-from mailwright_conformance.outcome import Failure
 from mailwright_conformance.reports import text
-from mailwright_conformance.tally import Tally
+from mailwright_conformance.reports.masking import without_passwords
+from mailwright_conformance.results.findings import Failure
+from mailwright_conformance.results.tally import Tally
 
 FORMAT = 1
 

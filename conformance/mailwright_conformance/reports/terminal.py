@@ -10,7 +10,7 @@ from rich.table import Table
 from rich.text import Text
 
 from mailwright_conformance.reports import text
-from mailwright_conformance.tally import RuleResult, Tally, Verdict
+from mailwright_conformance.results.tally import RuleResult, Tally, Verdict
 
 _STYLES: dict[Verdict, str] = {
     "fail": "bold red",

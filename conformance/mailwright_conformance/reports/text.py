@@ -4,12 +4,11 @@ import shlex
 import textwrap
 from collections import Counter
 
-from mailwright_conformance.masking import without_passwords
-from mailwright_conformance.outcome import Failure
-from mailwright_conformance.plan import Plan
-from mailwright_conformance.tally import Tally
-from mailwright_sim.show.rows import counted
-from mailwright_sim.story import printable
+from mailwright_conformance.reports.masking import without_passwords
+from mailwright_conformance.results.findings import Failure
+from mailwright_conformance.results.tally import Tally
+from mailwright_conformance.runner.planning import Plan
+from mailwright_sim.text import counted, printable
 
 _CONTROL = {
     "steps": "stepped at system calls",
@@ -29,7 +28,7 @@ def rerun_command(plan: Plan, check: str) -> str:
     words = ["mailwright", "check", "--check", check, "--seed", str(settings.seed)]
     if settings.effort != 1:
         words += ["--effort", str(settings.effort)]
-    if not plan.choice.backend_from_file:
+    if not plan.invocation.backend_from_file:
         words += ["--backend", settings.backend]
     for key, value in settings.options.items():
         words += ["--option", f"{key}={value}"]

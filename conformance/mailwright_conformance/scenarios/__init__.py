@@ -1,9 +1,9 @@
 """The built-in scenarios, and what it takes to race or replay one under the rules."""
 
 from mailwright_conformance.scenarios.catalog import RACE_CHECKS, SCENARIOS
-from mailwright_conformance.scenarios.racecheck import RaceCheck, run_race_check
+from mailwright_conformance.scenarios.race_check import RaceCheck, run_race_check
 from mailwright_conformance.scenarios.regression import assert_replay_holds
-from mailwright_sim.spawner import CannotStep
+from mailwright_sim.process.spawner import CannotStep
 
 __all__ = [
     "RACE_CHECKS",

@@ -4,9 +4,9 @@ from collections.abc import Callable
 from functools import partial
 
 from mailwright_conformance.scenarios import mailbox, sessions
-from mailwright_conformance.scenarios.racecheck import RaceCheck
+from mailwright_conformance.scenarios.race_check import RaceCheck
+from mailwright_sim.execution.scenario import Scenario
 from mailwright_sim.protocol import Profile
-from mailwright_sim.scenario import Scenario
 
 _stepped = partial(RaceCheck, needs_stepping=True)
 

@@ -3,18 +3,19 @@
 from collections.abc import Collection
 from dataclasses import replace
 
-from mailwright_conformance.judge import judge_by
-from mailwright_conformance.outcome import Inapplicable
-from mailwright_conformance.rules import RULES, claimed_by
-from mailwright_sim import Call, Scenario, Verdict
+from mailwright_conformance.model.judge import judge_by
+from mailwright_conformance.results.findings import Inapplicable
+from mailwright_conformance.rules import RULES, declared_rules
+from mailwright_sim import Scenario
+from mailwright_sim.execution.history import Call, Verdict
 from mailwright_sim.protocol import Claim, Dismiss, Profile, Send, WaitMail
-from mailwright_sim.stage import PROMPT_SECONDS, Breakdown
-from mailwright_sim.trial import Run, RunJudge
+from mailwright_sim.race.executor import Execution, ExecutionJudge
+from mailwright_sim.race.race import PROMPT_SECONDS, ExecutionAborted
 
 
-def judge_for(profile: Profile, scenario: Scenario) -> RunJudge:
+def judge_for(profile: Profile, scenario: Scenario) -> ExecutionJudge:
     """A judge by all that the backend claims. Raises Inapplicable where a pass would be empty."""
-    claimed = claimed_by(profile)
+    claimed = declared_rules(profile)
     if scenario.rule and scenario.rule not in RULES:
         raise Inapplicable(f"its `rule`, {scenario.rule!r}, is not the id of a rule")
     if unmet := scenario.unmet(profile):
@@ -24,13 +25,13 @@ def judge_for(profile: Profile, scenario: Scenario) -> RunJudge:
     return judge_runs_by(claimed)
 
 
-def judge_runs_by(rules: Collection[str]) -> RunJudge:
+def judge_runs_by(rules: Collection[str]) -> ExecutionJudge:
     judge_history = judge_by(frozenset(rules))
 
-    def judge(run: Run) -> Verdict:
+    def judge(run: Execution) -> Verdict:
         verdict = judge_history(run.history)
-        if run.breakdown and verdict.outcome != "violated":
-            return _of_breakdown(run, run.breakdown, rules) or verdict
+        if run.abort and verdict.outcome != "violated":
+            return _of_breakdown(run, run.abort, rules) or verdict
         # An agent whose call failed is killed afterwards, but the failure is what did the harm.
         by_error = verdict.rule.startswith("crash.") and _fault_rule(run) == "fault.honest"
         if by_error and "fault.honest" in rules:
@@ -40,7 +41,9 @@ def judge_runs_by(rules: Collection[str]) -> RunJudge:
     return judge
 
 
-def _of_breakdown(run: Run, breakdown: Breakdown, rules: Collection[str]) -> Verdict | None:
+def _of_breakdown(
+    run: Execution, breakdown: ExecutionAborted, rules: Collection[str]
+) -> Verdict | None:
     if breakdown.kind == "asleep":
         if "wake.never-missed" not in rules or not _mail_awaits_the_waiter(run):
             return None
@@ -56,13 +59,13 @@ def _of_breakdown(run: Run, breakdown: Breakdown, rules: Collection[str]) -> Ver
     return Verdict("violated", rule, "every request is answered", actual)
 
 
-def _fault_rule(run: Run) -> str | None:
+def _fault_rule(run: Execution) -> str | None:
     if "kill" in run.faults:
         return "crash.unblocked"
     return "fault.honest" if run.had_errors else None
 
 
-def _mail_awaits_the_waiter(run: Run) -> bool:
+def _mail_awaits_the_waiter(run: Execution) -> bool:
     """Whether a message was accepted for a waiter, and nobody could have taken it away."""
     calls = [event for event in run.history.events if isinstance(event, Call)]
     awaited = {

@@ -2,8 +2,8 @@
 
 from typing import Any
 
-from mailwright_sim.scenario import Action, Scenario, do
-from mailwright_sim.step import ERRORS
+from mailwright_sim.execution.scenario import Action, Scenario, do
+from mailwright_sim.stepping.step import ERRORS
 
 _RECEIVE = do("receive", recipient="chat")
 _LONG_WAIT_MS = 60_000

@@ -5,12 +5,12 @@ from pathlib import Path
 from msgspec.structs import replace as amend
 
 from mailwright_conformance import backends
-from mailwright_conformance.masking import without_passwords
+from mailwright_conformance.reports.masking import without_passwords
 from mailwright_conformance.scenarios.judging import judge_for
-from mailwright_sim import Pool
-from mailwright_sim.race import Failure
-from mailwright_sim.replay import Replay, Replayed
-from mailwright_sim.scheduler import BeforeMove
+from mailwright_sim.process.pool import Pool
+from mailwright_sim.race.replay import Replay, Replayed
+from mailwright_sim.race.scheduler import BeforeMove
+from mailwright_sim.race.search.report import Failure
 
 
 def replay_on(pool: Pool, replay: Replay, before_move: BeforeMove | None = None) -> Replayed:

@@ -3,8 +3,8 @@
 from typing import Any
 
 from mailwright_conformance import limits
-from mailwright_sim.scenario import Action, Scenario, do
-from mailwright_sim.step import ERRORS
+from mailwright_sim.execution.scenario import Action, Scenario, do
+from mailwright_sim.stepping.step import ERRORS
 
 
 def _connected(*names: str, **more: Any) -> list[Action]:

@@ -4,7 +4,7 @@ import itertools
 import textwrap
 from collections.abc import Iterator, Sequence
 
-from mailwright_sim.show.rows import Row, Telling
+from mailwright_sim.show.transcript import Row, Transcript
 
 _GUTTER = 7
 _NARROWEST_COLUMN = 18
@@ -12,33 +12,33 @@ _CONTEXT_ROWS = 2
 _STDERR_LINES = 10
 
 
-def in_columns(telling: Telling, width: int, *, every_step: bool = False) -> str:
+def in_columns(transcript: Transcript, width: int, *, every_step: bool = False) -> str:
     """`▶` marks the conflicting steps and the faults, and `!` the answers that show the harm."""
-    column = max(_NARROWEST_COLUMN, (width - _GUTTER) // len(telling.agents))
+    column = max(_NARROWEST_COLUMN, (width - _GUTTER) // len(transcript.agents))
     parts = [
-        [*textwrap.wrap(telling.headline, width), *textwrap.wrap(telling.setting, width)],
-        _phase("Before the race:", telling.before, width, every_step),
+        [*textwrap.wrap(transcript.headline, width), *textwrap.wrap(transcript.setting, width)],
+        _phase("Before the race:", transcript.before, width, every_step),
         [
-            _line("step", "".join(f"  {name}".ljust(column) for name in telling.agents)),
-            *_race(telling, column, every_step),
+            _line("step", "".join(f"  {name}".ljust(column) for name in transcript.agents)),
+            *_race(transcript, column, every_step),
         ],
-        _phase("After it:", telling.after, width, every_step),
+        _phase("After it:", transcript.after, width, every_step),
         [
-            *_labelled("expected", telling.expected, width),
-            *_labelled("actual", telling.actual, width),
-            *textwrap.wrap(" ".join(telling.notes), width),
+            *_labelled("expected", transcript.expected, width),
+            *_labelled("actual", transcript.actual, width),
+            *textwrap.wrap(" ".join(transcript.notes), width),
         ],
-        _stderr(telling.stderr),
+        _stderr(transcript.stderr),
     ]
     return "\n\n".join("\n".join(lines) for lines in parts if lines)
 
 
-def _race(telling: Telling, column: int, every_step: bool) -> Iterator[str]:
-    shown = _worth_showing(telling.race)
+def _race(transcript: Transcript, column: int, every_step: bool) -> Iterator[str]:
+    shown = _worth_showing(transcript.race)
     for (visible, agent), group in itertools.groupby(
-        telling.race, lambda row: (every_step or row.number in shown, row.agent)
+        transcript.race, lambda row: (every_step or row.number in shown, row.agent)
     ):
-        rows, margin = list(group), " " * column * telling.agents.index(agent)
+        rows, margin = list(group), " " * column * transcript.agents.index(agent)
         if not visible and len(rows) > 1:
             yield _line("", f"{margin}    … {len(rows)} steps")
             continue

@@ -1,13 +1,13 @@
-"""A run as one HTML page that needs no other file and runs no script."""
+"""A run as one HTML page that needs no other file and runs no program."""
 
 from pathlib import Path
 
 import jinja2
 
-from mailwright_sim.show.rows import Telling
+from mailwright_sim.show.transcript import Transcript
 
 
-def as_page(telling: Telling) -> str:
+def as_page(transcript: Transcript) -> str:
     source = Path(__file__).with_name("page.html").read_text(encoding="utf-8")
     template = jinja2.Template(source, autoescape=True, trim_blocks=True, lstrip_blocks=True)
-    return str(template.render(run=telling))
+    return str(template.render(run=transcript))

@@ -4,8 +4,9 @@ from collections.abc import Collection, Iterator
 from typing import Any
 
 from mailwright_sim import protocol as p
-from mailwright_sim.history import Call, Drained, Event, History
-from mailwright_sim.story import brief, printable, tell, tell_outcome, tell_request, tell_time
+from mailwright_sim.execution.history import Call, Drained, Event, History
+from mailwright_sim.show.events import brief, tell, tell_outcome, tell_request, tell_time
+from mailwright_sim.text import printable
 
 _ROUTINE = {"confirm", "acknowledge", "register", "connect", "start_run", "list_mail", "ledger"}
 

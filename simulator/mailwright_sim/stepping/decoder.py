@@ -9,9 +9,8 @@ import os
 import struct
 from collections.abc import Sequence
 
-from mailwright_sim.stepping import calls
-from mailwright_sim.stepping.calls import SystemCall
-from mailwright_sim.stepping.steps import (
+from mailwright_sim.stepping import syscalls
+from mailwright_sim.stepping.held import (
     FLOCK,
     FileStep,
     Held,
@@ -21,6 +20,7 @@ from mailwright_sim.stepping.steps import (
     locks_held,
     within,
 )
+from mailwright_sim.stepping.syscalls import SystemCall
 
 IN_A_SERVER = "steps cannot see inside a server"
 IN_MEMORY = "steps cannot see into shared memory"
@@ -115,9 +115,9 @@ class Decoder:
             waits = verb != "unlock" and not command & fcntl.LOCK_NB
             return LockStep(held, verb, name, via, None, waits)
         kind, whence, first, length, _ = FLOCK.unpack(self._read(held.thread, args[2], FLOCK.size))
-        asks = command in (calls.F_GETLK, calls.F_OFD_GETLK)
+        asks = command in (syscalls.F_GETLK, syscalls.F_OFD_GETLK)
         verb = "test-lock" if asks else _RANGE_VERBS.get(kind, "lock")
-        waits = verb != "unlock" and command in (calls.F_SETLKW, calls.F_OFD_SETLKW)
+        waits = verb != "unlock" and command in (syscalls.F_SETLKW, syscalls.F_OFD_SETLKW)
         return LockStep(held, verb, name, via, (0, 0) if whence else (first, length), waits)
 
     def _flags(self, held: Held, call: SystemCall, args: Sequence[int]) -> int:

@@ -1,6 +1,6 @@
 """Puts a seccomp filter on this process, and hands its listener to the harness.
 
-Run as a script, it then becomes the backend's command. It imports only the standard library, so
+Run as a program, it then becomes the backend's command. It imports only the standard library, so
 that it starts quickly.
 """
 

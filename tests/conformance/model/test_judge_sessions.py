@@ -5,7 +5,7 @@ from itertools import cycle, islice, pairwise
 import pytest
 
 from mailwright_sim import protocol as p
-from mailwright_sim.pool import START_MS
+from mailwright_sim.clock import START_MS
 from written_history import Sessions
 
 HOUR_MS = 3_600_000

@@ -51,7 +51,7 @@ def test_an_error_names_its_cause_and_no_part_of_the_password(in_nowhere, folder
 @pytest.mark.parametrize("url", URLS, ids=range(len(URLS)))
 def test_the_masks_of_status_and_of_reports(in_nowhere, url):
     from mailwright._config import without_password
-    from mailwright_conformance.masking import without_passwords
+    from mailwright_conformance.reports.masking import without_passwords
 
     if "://" in url:
         assert_hidden(without_password(in_nowhere(url)))

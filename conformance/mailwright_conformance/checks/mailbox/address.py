@@ -1,6 +1,6 @@
 """Who may send, and under what name."""
 
-from mailwright_conformance.checks.mailbox.stage import Mailbox, check
+from mailwright_conformance.checks.mailbox.driver import MailboxDriver, check
 from mailwright_conformance.limits import NAME_CHARACTERS
 from mailwright_sim.protocol import Claim, Send, StartRun
 
@@ -15,14 +15,14 @@ _BAD = [
 
 
 @check("address.name")
-def good_names_work(m: Mailbox) -> None:
+def good_names_work(m: MailboxDriver) -> None:
     for name in _GOOD:
         m.send(sender=name, to=name)
         m.expect("sender", m.receive(name).sender, name)
 
 
 @check("address.name", each={"recipient": "to", "sender": "sender"})
-def bad_name_is_refused(m: Mailbox, field: str) -> None:
+def bad_name_is_refused(m: MailboxDriver, field: str) -> None:
     for name in _BAD:
         m.send_refused("bad-name", body=None, **{field: name})
     m.expect("files made for a bad name", m.files_named("misnamed"), [])
@@ -31,7 +31,7 @@ def bad_name_is_refused(m: Mailbox, field: str) -> None:
 
 
 @check("address.name", optional=True)
-def run_cannot_bring_a_bad_name(m: Mailbox) -> None:
+def run_cannot_bring_a_bad_name(m: MailboxDriver) -> None:
     if m.call("sender1", StartRun("run1", "Night Job")).result:
         m.refused("sender1", Send("nightly", "chat", "hello", run="run1"), "bad-name")
     m.send_refused("bad-name", to="Chat", run=m.start("nightly"))
@@ -39,19 +39,19 @@ def run_cannot_bring_a_bad_name(m: Mailbox) -> None:
 
 
 @check("address.identity")
-def sender_is_stamped(m: Mailbox) -> None:
+def sender_is_stamped(m: MailboxDriver) -> None:
     m.send(sender="user", run=m.start("nightly"))
     m.expect("sender", m.receive().sender, "nightly")
 
 
 @check("address.identity")
-def run_without_identity_cannot_send(m: Mailbox) -> None:
+def run_without_identity_cannot_send(m: MailboxDriver) -> None:
     m.send_refused("no-identity", "off", run=m.start("nightly", identity=False))
     m.expect_mail([])
 
 
 @check("address.identity")
-def run_without_identity_gets_nothing(m: Mailbox) -> None:
+def run_without_identity_gets_nothing(m: MailboxDriver) -> None:
     sent = m.send()
     run = m.start("chat", identity=False, inbound="accept")
     m.expect_no_delivery(m.home(run), Claim("chat", run))

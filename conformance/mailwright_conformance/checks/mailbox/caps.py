@@ -1,11 +1,11 @@
 """How much a mailbox takes and keeps, and what it takes only once."""
 
-from mailwright_conformance.checks.mailbox.stage import Mailbox, check
+from mailwright_conformance.checks.mailbox.driver import MailboxDriver, check
 from mailwright_conformance.checks.texts import BLANK, FILLERS, of_size
 from mailwright_conformance.limits import DAY_MS
 
 
-def _fills_at_the_cap(m: Mailbox) -> None:
+def _fills_at_the_cap(m: MailboxDriver) -> None:
     sent = [m.send(sender=f"job{n % 3}") for n in range(m.limit("pending_cap"))]
     m.send_refused("full")
     m.send_refused("full", sender="newcomer")
@@ -13,30 +13,30 @@ def _fills_at_the_cap(m: Mailbox) -> None:
 
 
 @check("cap.pending")
-def default_cap_holds(m: Mailbox) -> None:
+def default_cap_holds(m: MailboxDriver) -> None:
     _fills_at_the_cap(m)
 
 
 @check("cap.pending", limits={"pending_cap": 1})
-def cap_of_one_holds(m: Mailbox) -> None:
+def cap_of_one_holds(m: MailboxDriver) -> None:
     _fills_at_the_cap(m)
 
 
 @check("cap.pending", limits={"pending_cap": 257})
-def cap_beyond_one_byte_holds(m: Mailbox) -> None:
+def cap_beyond_one_byte_holds(m: MailboxDriver) -> None:
     m.send_many(m.limit("pending_cap"))
     m.send_refused("full")
 
 
 @check("cap.pending", limits={"pending_cap": 3})
-def cap_is_per_recipient(m: Mailbox) -> None:
+def cap_is_per_recipient(m: MailboxDriver) -> None:
     for to in ["chat", "other"]:
         m.send_many(m.limit("pending_cap"), to=to)
         m.send_refused("full", to=to)
 
 
 @check("cap.pending", limits={"pending_cap": 3})
-def delivery_frees_room(m: Mailbox) -> None:
+def delivery_frees_room(m: MailboxDriver) -> None:
     m.send_many(m.limit("pending_cap"))
     taken = m.claim()
     m.require(taken, "a claim on a full mailbox takes something", taken)
@@ -47,13 +47,13 @@ def delivery_frees_room(m: Mailbox) -> None:
 
 
 @check("cap.pending", limits={"pending_cap": 3}, optional=True)
-def dismissal_frees_room(m: Mailbox) -> None:
+def dismissal_frees_room(m: MailboxDriver) -> None:
     m.dismiss(m.send_many(m.limit("pending_cap"))[0])
     m.send()
     m.send_refused("full")
 
 
-def _body_limit_holds(m: Mailbox, filler: str) -> None:
+def _body_limit_holds(m: MailboxDriver, filler: str) -> None:
     limit = m.limit("max_body_bytes")
     for size in [limit - 1, limit]:
         m.send(of_size(size, filler))
@@ -63,23 +63,23 @@ def _body_limit_holds(m: Mailbox, filler: str) -> None:
 
 
 @check("cap.body")
-def default_body_limit_holds(m: Mailbox) -> None:
+def default_body_limit_holds(m: MailboxDriver) -> None:
     _body_limit_holds(m, "x")
 
 
 @check("cap.body", each=FILLERS, limits={"max_body_bytes": 100})
-def body_is_measured_in_bytes(m: Mailbox, filler: str) -> None:
+def body_is_measured_in_bytes(m: MailboxDriver, filler: str) -> None:
     _body_limit_holds(m, filler)
 
 
 @check("cap.body")
-def blank_body_is_refused(m: Mailbox) -> None:
+def blank_body_is_refused(m: MailboxDriver) -> None:
     for body in BLANK:
         m.send_refused("bad-text", body=body)
     m.expect_mail([m.send("x")])
 
 
-def _deliver(m: Mailbox, count: int, to: str = "chat") -> list[str]:
+def _deliver(m: MailboxDriver, count: int, to: str = "chat") -> list[str]:
     sent: list[str] = []
     while len(sent) < count:
         sent += m.send_many(m.within("pending_cap", count - len(sent)), to=to)
@@ -87,7 +87,7 @@ def _deliver(m: Mailbox, count: int, to: str = "chat") -> list[str]:
     return sent
 
 
-def _expect_kept(m: Mailbox, ids: list[str], to: str = "chat") -> None:
+def _expect_kept(m: MailboxDriver, ids: list[str], to: str = "chat") -> None:
     """A backend may prune when it resolves a message, or at the next send or claim."""
     m.drain(to)
     pending = m.send(to=to)
@@ -95,20 +95,20 @@ def _expect_kept(m: Mailbox, ids: list[str], to: str = "chat") -> None:
 
 
 @check("cap.keep", each={"below": -1, "at": 0, "past": 1})
-def default_keep_holds(m: Mailbox, beyond: int) -> None:
+def default_keep_holds(m: MailboxDriver, beyond: int) -> None:
     sent = _deliver(m, m.limit("keep") + beyond)
     _expect_kept(m, sent[max(beyond, 0) :])
 
 
 @check("cap.keep", limits={"keep": 2})
-def keep_is_per_recipient(m: Mailbox) -> None:
+def keep_is_per_recipient(m: MailboxDriver) -> None:
     sent = {to: _deliver(m, m.limit("keep") + 3, to) for to in ["chat", "other"]}
     for to, ids in sent.items():
         _expect_kept(m, ids[3:], to)
 
 
 @check("cap.keep", limits={"keep": 2}, optional=True)
-def earliest_sent_is_pruned_first(m: Mailbox) -> None:
+def earliest_sent_is_pruned_first(m: MailboxDriver) -> None:
     sent = m.send_many(m.limit("keep") + 2)
     for id in reversed(sent):
         m.dismiss(id)
@@ -116,7 +116,7 @@ def earliest_sent_is_pruned_first(m: Mailbox) -> None:
 
 
 @check("cap.keep", limits={"keep": 2}, optional=True)
-def delivered_and_dismissed_count_together(m: Mailbox) -> None:
+def delivered_and_dismissed_count_together(m: MailboxDriver) -> None:
     sent = _deliver(m, m.limit("keep"))
     sent.append(m.send())
     m.dismiss(sent[-1])
@@ -124,7 +124,7 @@ def delivered_and_dismissed_count_together(m: Mailbox) -> None:
 
 
 @check("cap.keep", limits={"keep": 1}, optional=True)
-def pending_mail_is_never_pruned(m: Mailbox) -> None:
+def pending_mail_is_never_pruned(m: MailboxDriver) -> None:
     m.need_room("pending_cap", 4)
     pending = m.send_many(3)
     for _ in range(m.limit("keep") + 2):
@@ -133,7 +133,7 @@ def pending_mail_is_never_pruned(m: Mailbox) -> None:
 
 
 @check("dedup.pending")
-def duplicate_gets_the_first_id(m: Mailbox) -> None:
+def duplicate_gets_the_first_id(m: MailboxDriver) -> None:
     question = m.send(sender="chat", to="nightly")
     for reply_to in [None, question]:
         first = m.send("same", reply_to=reply_to)
@@ -142,7 +142,7 @@ def duplicate_gets_the_first_id(m: Mailbox) -> None:
 
 
 @check("dedup.pending", optional=True)
-def duplicate_of_any_pending_message(m: Mailbox) -> None:
+def duplicate_of_any_pending_message(m: MailboxDriver) -> None:
     m.need_room("pending_cap", 4)
     sent = {body: m.send(body) for body in ["one", "two", "three"]}
     if m.profile.clock:
@@ -153,7 +153,7 @@ def duplicate_of_any_pending_message(m: Mailbox) -> None:
 
 
 @check("dedup.pending", each={"sender": 0, "body": 1, "reply-to": 2}, optional=True)
-def any_difference_makes_a_new_message(m: Mailbox, which: int) -> None:
+def any_difference_makes_a_new_message(m: MailboxDriver, which: int) -> None:
     m.need_room("pending_cap", 2)
     one, other = m.send(to="nightly"), m.send(to="backup")
     long = "x" * (m.within("max_body_bytes", 5000) - 1)
@@ -181,13 +181,13 @@ def any_difference_makes_a_new_message(m: Mailbox, which: int) -> None:
 
 
 @check("dedup.pending")
-def other_recipient_gets_its_own_copy(m: Mailbox) -> None:
+def other_recipient_gets_its_own_copy(m: MailboxDriver) -> None:
     for to, id in {to: m.send("same", to=to) for to in ["chat", "other"]}.items():
         m.expect_mail([id], to)
 
 
 @check("dedup.pending")
-def delivered_copy_is_no_duplicate(m: Mailbox) -> None:
+def delivered_copy_is_no_duplicate(m: MailboxDriver) -> None:
     first = m.send("same")
     m.expect_mail([first])
     second = m.send("same")
@@ -196,7 +196,7 @@ def delivered_copy_is_no_duplicate(m: Mailbox) -> None:
 
 
 @check("dedup.pending", optional=True)
-def dismissed_copy_is_no_duplicate(m: Mailbox) -> None:
+def dismissed_copy_is_no_duplicate(m: MailboxDriver) -> None:
     first = m.send("same")
     m.dismiss(first)
     second = m.send("same")
@@ -205,7 +205,7 @@ def dismissed_copy_is_no_duplicate(m: Mailbox) -> None:
 
 
 @check("dedup.pending", limits={"pending_cap": 2}, optional=True)
-def full_mailbox_answers_a_duplicate(m: Mailbox) -> None:
+def full_mailbox_answers_a_duplicate(m: MailboxDriver) -> None:
     first = m.send("same")
     m.send_many(m.limit("pending_cap") - 1)
     m.expect("id of the duplicate", m.send("same"), first)

@@ -2,7 +2,7 @@
 
 import itertools
 
-from mailwright_conformance.checks.mailbox.stage import PERSON, RECEIVER, Mailbox, check
+from mailwright_conformance.checks.mailbox.driver import PERSON, RECEIVER, MailboxDriver, check
 from mailwright_conformance.checks.texts import frame_of
 from mailwright_conformance.limits import DAY_MS
 from mailwright_sim.protocol import Claim, Dismiss, EndRun, Inbound
@@ -20,14 +20,14 @@ _POLICIES = {
 
 
 @check("delivery.waits")
-def mail_outlives_its_sender(m: Mailbox) -> None:
+def mail_outlives_its_sender(m: MailboxDriver) -> None:
     sent = m.send(agent="doomed")
     m.kill("doomed")
     m.expect_mail([sent])
 
 
 @check("delivery.waits", optional=True)
-def mail_never_expires(m: Mailbox) -> None:
+def mail_never_expires(m: MailboxDriver) -> None:
     m.need_room("pending_cap", 2)
     old = m.send()
     m.advance(3650 * DAY_MS)
@@ -35,7 +35,7 @@ def mail_never_expires(m: Mailbox) -> None:
 
 
 @check("delivery.waits", optional=True)
-def mail_waits_for_the_next_run(m: Mailbox) -> None:
+def mail_waits_for_the_next_run(m: MailboxDriver) -> None:
     first = m.start("chat")
     sent = m.send()
     m.ok(m.home(first), EndRun(first))
@@ -43,7 +43,7 @@ def mail_waits_for_the_next_run(m: Mailbox) -> None:
 
 
 @check("delivery.once")
-def message_arrives_as_sent(m: Mailbox) -> None:
+def message_arrives_as_sent(m: MailboxDriver) -> None:
     question = m.send(sender="chat", to="nightly")
     body = " Two\r\nlines, \u00e9\n"
     sent = m.send(body, reply_to=question)
@@ -53,7 +53,7 @@ def message_arrives_as_sent(m: Mailbox) -> None:
 
 
 @check("delivery.once")
-def claimed_mail_goes_to_nobody_else(m: Mailbox) -> None:
+def claimed_mail_goes_to_nobody_else(m: MailboxDriver) -> None:
     sent = m.send()
     m.claim_one()
     m.expect("mail for a second receiver", m.claim(agent="rival"), [])
@@ -63,7 +63,7 @@ def claimed_mail_goes_to_nobody_else(m: Mailbox) -> None:
 
 
 @check("delivery.once")
-def receivers_share_the_mail(m: Mailbox) -> None:
+def receivers_share_the_mail(m: MailboxDriver) -> None:
     sent, got = [], []
     for agent in [RECEIVER, "rival"] * 3:
         sent += m.send_many(m.within("pending_cap", 3))
@@ -73,7 +73,7 @@ def receivers_share_the_mail(m: Mailbox) -> None:
 
 
 @check("delivery.once")
-def other_producers_get_nothing(m: Mailbox) -> None:
+def other_producers_get_nothing(m: MailboxDriver) -> None:
     sent = {name: m.send(to=name) for name in ["chat", "chat-2", "chat_2", "cha"]}
     m.expect_mail([], "nightly")
     for name, id in sent.items():
@@ -81,7 +81,7 @@ def other_producers_get_nothing(m: Mailbox) -> None:
 
 
 @check("delivery.once", optional=True)
-def delivered_mail_stays_delivered(m: Mailbox) -> None:
+def delivered_mail_stays_delivered(m: MailboxDriver) -> None:
     m.send()
     m.receive()
     m.kill(RECEIVER)
@@ -90,7 +90,7 @@ def delivered_mail_stays_delivered(m: Mailbox) -> None:
 
 
 @check("delivery.once", optional=True)
-def any_run_may_claim(m: Mailbox) -> None:
+def any_run_may_claim(m: MailboxDriver) -> None:
     older, newer = m.start("chat"), m.start("chat")
     for taker, other in [(newer, older), (older, newer)]:
         m.expect_mail([m.send()], run=taker)
@@ -98,7 +98,7 @@ def any_run_may_claim(m: Mailbox) -> None:
 
 
 @check("delivery.stopping")
-def stopping_run_claims_nothing(m: Mailbox) -> None:
+def stopping_run_claims_nothing(m: MailboxDriver) -> None:
     run = m.start("chat", inbound="accept")
     sent = m.send()
     m.expect_no_delivery(m.home(run), Claim("chat", run, stopping=True))
@@ -106,7 +106,7 @@ def stopping_run_claims_nothing(m: Mailbox) -> None:
 
 
 @check("delivery.inbound", each=_POLICIES)
-def inbound_policy(m: Mailbox, policy: tuple[bool, Inbound | None, bool]) -> None:
+def inbound_policy(m: MailboxDriver, policy: tuple[bool, Inbound | None, bool]) -> None:
     scheduled, inbound, accepts = policy
     sent = m.send_many(m.within("pending_cap", 2))
     run = m.start("chat", scheduled=scheduled, inbound=inbound)
@@ -121,7 +121,7 @@ def inbound_policy(m: Mailbox, policy: tuple[bool, Inbound | None, bool]) -> Non
 
 
 @check("delivery.inbound")
-def only_own_pending_mail_counts_as_waiting(m: Mailbox) -> None:
+def only_own_pending_mail_counts_as_waiting(m: MailboxDriver) -> None:
     m.send()
     m.receive()
     m.send(to="other")
@@ -133,7 +133,7 @@ def only_own_pending_mail_counts_as_waiting(m: Mailbox) -> None:
 
 
 @check("delivery.label")
-def mail_is_labelled(m: Mailbox) -> None:
+def mail_is_labelled(m: MailboxDriver) -> None:
     for sender, from_run in itertools.product(["zq-backup", "user"], [False, True]):
         run = m.start(sender) if from_run and m.world.offers("start_run") else None
         m.send("plainwords", sender=sender, run=run)
@@ -146,14 +146,14 @@ def mail_is_labelled(m: Mailbox) -> None:
 
 
 @check("dismiss.unread")
-def dismissed_mail_is_not_delivered(m: Mailbox) -> None:
+def dismissed_mail_is_not_delivered(m: MailboxDriver) -> None:
     sent = m.send_many(m.within("pending_cap", 3))
     m.dismiss(sent.pop(len(sent) // 2))
     m.expect_mail(sent)
 
 
 @check("dismiss.unread", optional=True)
-def dismissed_mail_stays_on_file(m: Mailbox) -> None:
+def dismissed_mail_stays_on_file(m: MailboxDriver) -> None:
     m.need_room("keep", 1)
     sent = m.send()
     m.dismiss(sent)
@@ -162,7 +162,7 @@ def dismissed_mail_stays_on_file(m: Mailbox) -> None:
 
 
 @check("dismiss.unread")
-def dismissal_loses_to_an_earlier_claim(m: Mailbox) -> None:
+def dismissal_loses_to_an_earlier_claim(m: MailboxDriver) -> None:
     sent = m.send()
     m.claim_one()
     m.refused(PERSON, Dismiss("chat", sent), "not-pending")

@@ -1,24 +1,24 @@
 """Mail between claim and confirm, and after a death between two requests."""
 
-from mailwright_conformance.checks.mailbox.stage import PERSON, RECEIVER, Mailbox, check
+from mailwright_conformance.checks.mailbox.driver import PERSON, RECEIVER, MailboxDriver, check
 from mailwright_conformance.limits import DAY_MS, FAILED_HANDOVERS
-from mailwright_conformance.outcome import Inapplicable
+from mailwright_conformance.results.findings import Inapplicable
 from mailwright_sim.protocol import Confirm, Delivery, Dismiss, Release, Retry
 
 
-def _claim_after_death(m: Mailbox, dead: str, heir: str) -> list[Delivery]:
+def _claim_after_death(m: MailboxDriver, dead: str, heir: str) -> list[Delivery]:
     m.kill(dead)
     m.outstay_lease()
     return m.once_death_is_seen(lambda: m.claim(agent=heir), bool)
 
 
-def _expect_redelivery(m: Mailbox, messages: list[Delivery], id: str) -> None:
+def _expect_redelivery(m: MailboxDriver, messages: list[Delivery], id: str) -> None:
     m.expect(
         "offered again, as a redelivery", [(d.id, d.redelivery) for d in messages], [(id, True)]
     )
 
 
-def _set_aside(m: Mailbox) -> str:
+def _set_aside(m: MailboxDriver) -> str:
     sent = m.send()
     for attempt in range(FAILED_HANDOVERS):
         agent = ["rival", RECEIVER][attempt % 2]
@@ -29,14 +29,14 @@ def _set_aside(m: Mailbox) -> str:
 
 
 @check("crash.send")
-def acknowledged_mail_survives_a_kill(m: Mailbox) -> None:
+def acknowledged_mail_survives_a_kill(m: MailboxDriver) -> None:
     sent = m.send_many(m.within("pending_cap", 3), agent="doomed")
     m.kill("doomed")
     m.expect_mail(sent)
 
 
 @check("crash.unblocked")
-def others_go_on_after_a_kill(m: Mailbox) -> None:
+def others_go_on_after_a_kill(m: MailboxDriver) -> None:
     m.send(agent="doomed")
     m.drain(agent="doomed")
     m.kill("doomed")
@@ -44,7 +44,7 @@ def others_go_on_after_a_kill(m: Mailbox) -> None:
 
 
 @check("crash.handover")
-def dead_receivers_claim_is_offered_again(m: Mailbox) -> None:
+def dead_receivers_claim_is_offered_again(m: MailboxDriver) -> None:
     m.need("confirm")
     sent = m.send("important")
     m.expect("redelivery, the first time", m.claim_one(agent="doomed").redelivery, False)
@@ -56,7 +56,7 @@ def dead_receivers_claim_is_offered_again(m: Mailbox) -> None:
 
 
 @check("crash.handover")
-def live_receiver_keeps_its_claim(m: Mailbox) -> None:
+def live_receiver_keeps_its_claim(m: MailboxDriver) -> None:
     m.need("confirm")
     sent = m.send()
     if m.profile.clock:
@@ -69,7 +69,7 @@ def live_receiver_keeps_its_claim(m: Mailbox) -> None:
 
 
 @check("crash.handover", optional=True)
-def claim_ends_with_its_own_lease(m: Mailbox) -> None:
+def claim_ends_with_its_own_lease(m: MailboxDriver) -> None:
     if m.profile.handover != "lease" or not m.profile.lease_ms:
         raise Inapplicable("the backend has no lease")
     m.need_room("pending_cap", 2)
@@ -87,7 +87,7 @@ def claim_ends_with_its_own_lease(m: Mailbox) -> None:
 
 
 @check("crash.handover", optional=True)
-def released_claim_is_over(m: Mailbox) -> None:
+def released_claim_is_over(m: MailboxDriver) -> None:
     sent = m.send()
     m.claim_one()
     m.ok(RECEIVER, Release("chat", sent))
@@ -100,7 +100,7 @@ def released_claim_is_over(m: Mailbox) -> None:
 
 
 @check("crash.handover", limits={"pending_cap": 2}, optional=True)
-def claimed_mail_counts_toward_the_cap(m: Mailbox) -> None:
+def claimed_mail_counts_toward_the_cap(m: MailboxDriver) -> None:
     m.need_rule("cap.pending")
     m.need("confirm")
     m.send_many(m.limit("pending_cap"))
@@ -109,7 +109,7 @@ def claimed_mail_counts_toward_the_cap(m: Mailbox) -> None:
 
 
 @check("crash.handover", optional=True)
-def claimed_mail_counts_as_a_duplicate(m: Mailbox) -> None:
+def claimed_mail_counts_as_a_duplicate(m: MailboxDriver) -> None:
     m.need_rule("dedup.pending")
     m.need("confirm")
     sent = m.send("same")
@@ -118,7 +118,7 @@ def claimed_mail_counts_as_a_duplicate(m: Mailbox) -> None:
 
 
 @check("crash.handover")
-def fifth_death_sets_mail_aside(m: Mailbox) -> None:
+def fifth_death_sets_mail_aside(m: MailboxDriver) -> None:
     m.need("confirm")
     sent = m.send()
     m.claim_one(agent="doomed")
@@ -136,7 +136,7 @@ def fifth_death_sets_mail_aside(m: Mailbox) -> None:
 
 
 @check("crash.handover", limits={"keep": 1}, optional=True)
-def set_aside_mail_stays_on_file(m: Mailbox) -> None:
+def set_aside_mail_stays_on_file(m: MailboxDriver) -> None:
     m.need_room("pending_cap", 2)
     sent = _set_aside(m)
     for _ in range(3):
@@ -145,7 +145,7 @@ def set_aside_mail_stays_on_file(m: Mailbox) -> None:
 
 
 @check("crash.handover", optional=True)
-def set_aside_mail_can_be_retried(m: Mailbox) -> None:
+def set_aside_mail_can_be_retried(m: MailboxDriver) -> None:
     sent = _set_aside(m)
     m.ok(PERSON, Retry("chat", sent))
     m.expect_mail([sent])
@@ -154,7 +154,7 @@ def set_aside_mail_can_be_retried(m: Mailbox) -> None:
 
 
 @check("crash.handover", each={"retry": Retry, "dismiss": Dismiss}, optional=True)
-def person_ends_no_claim(m: Mailbox, action: type[Retry | Dismiss]) -> None:
+def person_ends_no_claim(m: MailboxDriver, action: type[Retry | Dismiss]) -> None:
     m.need("confirm")
     sent = m.send()
     m.claim_one()
@@ -164,7 +164,7 @@ def person_ends_no_claim(m: Mailbox, action: type[Retry | Dismiss]) -> None:
 
 
 @check("crash.handover", optional=True)
-def set_aside_mail_can_be_dismissed(m: Mailbox) -> None:
+def set_aside_mail_can_be_dismissed(m: MailboxDriver) -> None:
     m.need_room("keep", 1)
     sent = _set_aside(m)
     m.dismiss(sent)

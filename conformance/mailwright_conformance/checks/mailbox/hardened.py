@@ -2,30 +2,30 @@
 
 import time
 
-from mailwright_conformance.checks.mailbox.stage import PERSON, RECEIVER, Mailbox, check
+from mailwright_conformance.checks.mailbox.driver import PERSON, RECEIVER, MailboxDriver, check
 from mailwright_conformance.checks.texts import AWKWARD, INVALID, try_forgeries
 from mailwright_conformance.limits import DAY_MS, SECOND_MS
-from mailwright_sim import Call
+from mailwright_sim.execution.history import Call
 from mailwright_sim.protocol import Claimed, Release, Tamper, WaitMail
-from mailwright_sim.story import tell_outcome
+from mailwright_sim.show.events import tell_outcome
 
 _WAIT_MS = 5 * SECOND_MS
 _STEPS_MS = {"standing": 0, "stepping-back": -7 * SECOND_MS}
 
 
-def _expect_in_order(m: Mailbox, sent: list[str]) -> None:
+def _expect_in_order(m: MailboxDriver, sent: list[str]) -> None:
     m.expect("order of delivery", [message.id for message in m.drain()], sent)
 
 
 @check("order.fifo")
-def mail_comes_in_order(m: Mailbox) -> None:
+def mail_comes_in_order(m: MailboxDriver) -> None:
     for _ in range(2):
         count = m.within("pending_cap", 12)
         _expect_in_order(m, [m.send(f"{-n % 7} {n}", sender=f"job{-n % 5}") for n in range(count)])
 
 
 @check("order.fifo", each=_STEPS_MS, optional=True)
-def mail_order_ignores_the_clock(m: Mailbox, step_ms: int) -> None:
+def mail_order_ignores_the_clock(m: MailboxDriver, step_ms: int) -> None:
     m.stop_clock()
     sent = []
     for _ in range(m.within("pending_cap", 12)):
@@ -35,7 +35,7 @@ def mail_order_ignores_the_clock(m: Mailbox, step_ms: int) -> None:
 
 
 @check("order.fifo", optional=True)
-def new_mail_does_not_fill_a_gap(m: Mailbox) -> None:
+def new_mail_does_not_fill_a_gap(m: MailboxDriver) -> None:
     m.stop_clock()
     sent = m.send_many(4)
     m.dismiss(sent.pop(0))
@@ -44,7 +44,7 @@ def new_mail_does_not_fill_a_gap(m: Mailbox) -> None:
 
 
 @check("order.fifo", optional=True)
-def released_mail_keeps_its_place(m: Mailbox) -> None:
+def released_mail_keeps_its_place(m: MailboxDriver) -> None:
     m.need_room("pending_cap", 2)
     first = m.send()
     m.claim_one()
@@ -54,20 +54,20 @@ def released_mail_keeps_its_place(m: Mailbox) -> None:
 
 
 @check("clock.steps")
-def clock_steps_lose_no_mail(m: Mailbox) -> None:
+def clock_steps_lose_no_mail(m: MailboxDriver) -> None:
     for step_ms in [-400 * DAY_MS, 800 * DAY_MS, -800 * DAY_MS]:
         sent = m.send()
         m.advance(step_ms)
         m.expect_mail([sent])
 
 
-def _reported_unreadable(m: Mailbox) -> int:
+def _reported_unreadable(m: MailboxDriver) -> int:
     results = [event.result for event in m.world.history.events if isinstance(event, Call)]
     return sum(result.unreadable for result in results if isinstance(result, Claimed))
 
 
 @check("store.poison")
-def garbage_is_reported_once(m: Mailbox) -> None:
+def garbage_is_reported_once(m: MailboxDriver) -> None:
     first, damaged, last = m.send_many(3)
     m.ok(PERSON, Tamper("chat", damaged, "garbage"))
     m.expect_mail([first, last])
@@ -76,7 +76,7 @@ def garbage_is_reported_once(m: Mailbox) -> None:
 
 
 @check("store.poison")
-def stored_fields_redirect_nothing(m: Mailbox) -> None:
+def stored_fields_redirect_nothing(m: MailboxDriver) -> None:
     first, damaged, last = m.send_many(3)
     m.ok(PERSON, Tamper("chat", damaged, "redirect"))
     got = [message.id for message in m.drain()]
@@ -87,19 +87,19 @@ def stored_fields_redirect_nothing(m: Mailbox) -> None:
 
 
 @check("text.exact")
-def bodies_come_back_exactly(m: Mailbox) -> None:
+def bodies_come_back_exactly(m: MailboxDriver) -> None:
     for body in AWKWARD:
         m.send(body)
         m.expect("body", m.receive().body, body)
 
 
 @check("text.exact", each=INVALID)
-def invalid_body_is_refused(m: Mailbox, body: str) -> None:
+def invalid_body_is_refused(m: MailboxDriver, body: str) -> None:
     m.send_refused("bad-text", body=body)
     m.expect_mail([m.send()])
 
 
-def _try_forged_bodies(m: Mailbox, run: str | None) -> None:
+def _try_forged_bodies(m: MailboxDriver, run: str | None) -> None:
     def shown(body: str) -> str | None:
         m.need_room("max_body_bytes", len(body.encode()))
         m.send(body, run=run)
@@ -109,17 +109,17 @@ def _try_forged_bodies(m: Mailbox, run: str | None) -> None:
 
 
 @check("text.framing")
-def untrusted_body_cannot_forge_an_envelope(m: Mailbox) -> None:
+def untrusted_body_cannot_forge_an_envelope(m: MailboxDriver) -> None:
     _try_forged_bodies(m, None)
 
 
 @check("text.framing", optional=True)
-def clean_body_cannot_forge_an_envelope(m: Mailbox) -> None:
+def clean_body_cannot_forge_an_envelope(m: MailboxDriver) -> None:
     _try_forged_bodies(m, m.start("nightly"))
 
 
 @check("wake.never-missed", each={"before": True, "during": False})
-def wait_ends_when_mail_comes(m: Mailbox, before: bool) -> None:
+def wait_ends_when_mail_comes(m: MailboxDriver, before: bool) -> None:
     m.expect("mail, in an empty mailbox", m.ok(RECEIVER, WaitMail("chat", 1)).mail, False)
     m.send(to="other", agent="sender1")
     if before:

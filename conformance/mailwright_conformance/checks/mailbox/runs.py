@@ -1,14 +1,14 @@
 """The roster of runs, and the switches that govern them."""
 
-from mailwright_conformance.checks.mailbox.stage import PERSON, RECEIVER, Mailbox, check
+from mailwright_conformance.checks.mailbox.driver import PERSON, RECEIVER, MailboxDriver, check
 from mailwright_sim.protocol import Claim, Dismiss, EndRun, ListMail, Plan, Roster, Switch
 
 
-def _roster(m: Mailbox) -> list[tuple[str, str]]:
+def _roster(m: MailboxDriver) -> list[tuple[str, str]]:
     return sorted((live.run, live.producer) for live in m.ok(PERSON, Roster()).runs)
 
 
-def _dead_run_is_forgotten(m: Mailbox, *, reap: bool) -> None:
+def _dead_run_is_forgotten(m: MailboxDriver, *, reap: bool) -> None:
     survivor = [(m.start("chat"), "chat")]
     doomed = m.start("chat", agent="doomed")
     m.expect("roster", _roster(m), [*survivor, (doomed, "chat")])
@@ -17,7 +17,7 @@ def _dead_run_is_forgotten(m: Mailbox, *, reap: bool) -> None:
 
 
 @check("roster.live")
-def roster_follows_runs(m: Mailbox) -> None:
+def roster_follows_runs(m: MailboxDriver) -> None:
     m.expect("roster", _roster(m), [])
     live = sorted((m.start(producer), producer) for producer in ["chat", "nightly", "chat"])
     while live:
@@ -28,17 +28,17 @@ def roster_follows_runs(m: Mailbox) -> None:
 
 
 @check("roster.live")
-def roster_forgets_a_killed_run(m: Mailbox) -> None:
+def roster_forgets_a_killed_run(m: MailboxDriver) -> None:
     _dead_run_is_forgotten(m, reap=True)
 
 
 @check("roster.exact")
-def zombie_is_no_live_run(m: Mailbox) -> None:
+def zombie_is_no_live_run(m: MailboxDriver) -> None:
     _dead_run_is_forgotten(m, reap=False)
 
 
 @check("switch.off", switch_on=False)
-def mailbox_starts_off(m: Mailbox) -> None:
+def mailbox_starts_off(m: MailboxDriver) -> None:
     m.need("switch")
     m.send_refused("off")
     m.ok(RECEIVER, Switch(on=True))
@@ -46,7 +46,7 @@ def mailbox_starts_off(m: Mailbox) -> None:
 
 
 @check("switch.off")
-def mail_keeps_while_off(m: Mailbox) -> None:
+def mail_keeps_while_off(m: MailboxDriver) -> None:
     sent = m.send()
     m.ok(RECEIVER, Switch(on=False))
     m.send_refused("off", to="other", agent=RECEIVER)
@@ -62,7 +62,7 @@ def mail_keeps_while_off(m: Mailbox) -> None:
 
 
 @check("switch.off", optional=True)
-def live_run_obeys_the_switch(m: Mailbox) -> None:
+def live_run_obeys_the_switch(m: MailboxDriver) -> None:
     run = m.start("chat")
     sent = m.send()
     m.ok(m.home(run), Switch(on=False))
@@ -72,7 +72,7 @@ def live_run_obeys_the_switch(m: Mailbox) -> None:
 
 
 @check("switch.off", optional=True)
-def run_with_messages_off(m: Mailbox) -> None:
+def run_with_messages_off(m: MailboxDriver) -> None:
     sent = m.send()
     run = m.start("chat", messages=False, inbound="accept", allowlist=["message_send"])
     m.expect("tool offered", m.started.tool, False)
@@ -86,7 +86,7 @@ def run_with_messages_off(m: Mailbox) -> None:
     each={"none": None, "named": ["shell", "message_send"], "omitted": ["shell"], "empty": []},
     optional=True,
 )
-def allowlist_governs_only_the_tool(m: Mailbox, allowlist: list[str] | None) -> None:
+def allowlist_governs_only_the_tool(m: MailboxDriver, allowlist: list[str] | None) -> None:
     allowed = allowlist is None or "message_send" in allowlist
     run = m.start("chat", allowlist=allowlist)
     m.expect("tool offered", m.started.tool, allowed)
@@ -98,7 +98,7 @@ def allowlist_governs_only_the_tool(m: Mailbox, allowlist: list[str] | None) -> 
 
 
 @check("switch.planning")
-def planning_run_cannot_send(m: Mailbox) -> None:
+def planning_run_cannot_send(m: MailboxDriver) -> None:
     planner, other = m.start("nightly", agent="sender1"), m.start("nightly", agent="sender1")
     m.ok("sender1", Plan(planner, planning=True))
     m.send_refused("planning", run=planner)

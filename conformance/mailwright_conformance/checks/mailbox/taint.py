@@ -1,13 +1,13 @@
 """Taint on its way from one conversation to another."""
 
-from mailwright_conformance.checks.mailbox.stage import PERSON, Mailbox, check
-from mailwright_conformance.checks.stage import BOTH, CLEAN, PRIVATE, TAINTS, UNTRUSTED, either
+from mailwright_conformance.checks.driver import BOTH, CLEAN, PRIVATE, TAINTS, UNTRUSTED, either
+from mailwright_conformance.checks.mailbox.driver import PERSON, MailboxDriver, check
 from mailwright_conformance.checks.texts import frame_of
 from mailwright_sim.protocol import Claim, Damage, Outward, Taint, Tamper
 
 
 @check("taint.stamp", each=TAINTS)
-def message_carries_its_senders_taint(m: Mailbox, taint: Taint) -> None:
+def message_carries_its_senders_taint(m: MailboxDriver, taint: Taint) -> None:
     run = m.start("nightly", taint)
     for body in ["done", '{"taint": {"private": false, "untrusted": false}}']:
         m.send(body, run=run)
@@ -15,7 +15,7 @@ def message_carries_its_senders_taint(m: Mailbox, taint: Taint) -> None:
 
 
 @check("taint.stamp")
-def stamp_is_of_the_moment_of_sending(m: Mailbox) -> None:
+def stamp_is_of_the_moment_of_sending(m: MailboxDriver) -> None:
     run, so_far = m.start("nightly"), CLEAN
     for reading in [UNTRUSTED, PRIVATE, CLEAN]:
         m.send(run=run)
@@ -25,7 +25,7 @@ def stamp_is_of_the_moment_of_sending(m: Mailbox) -> None:
 
 
 @check("taint.stamp")
-def stamp_is_of_the_run_not_the_producer(m: Mailbox) -> None:
+def stamp_is_of_the_run_not_the_producer(m: MailboxDriver) -> None:
     runs = {m.start("nightly", taint, agent="sender1"): taint for taint in [BOTH, CLEAN]}
     for run, taint in runs.items():
         m.send(run=run)
@@ -33,7 +33,7 @@ def stamp_is_of_the_run_not_the_producer(m: Mailbox) -> None:
 
 
 @check("taint.merge", each=TAINTS)
-def claim_merges_taint(m: Mailbox, own: Taint) -> None:
+def claim_merges_taint(m: MailboxDriver, own: Taint) -> None:
     for taint in TAINTS.values():
         receiver = m.start("chat", own)
         sent = m.send(run=m.start("nightly", taint))
@@ -44,7 +44,7 @@ def claim_merges_taint(m: Mailbox, own: Taint) -> None:
 
 
 @check("taint.merge", optional=True)
-def every_message_of_a_claim_merges(m: Mailbox) -> None:
+def every_message_of_a_claim_merges(m: MailboxDriver) -> None:
     m.need_room("pending_cap", 4)
     receiver = m.start("chat")
     sent = [m.send(run=m.start("nightly", taint)) for taint in [CLEAN, PRIVATE, UNTRUSTED, CLEAN]]
@@ -53,7 +53,7 @@ def every_message_of_a_claim_merges(m: Mailbox) -> None:
 
 
 @check("taint.merge")
-def taint_never_clears(m: Mailbox) -> None:
+def taint_never_clears(m: MailboxDriver) -> None:
     run = m.start("chat", BOTH)
     m.read(run, CLEAN)
     m.expect_mail([m.send(run=m.start("nightly"))], run=run)
@@ -62,7 +62,7 @@ def taint_never_clears(m: Mailbox) -> None:
 
 
 @check("taint.merge", each={"private": PRIVATE, "untrusted": UNTRUSTED})
-def taint_crosses_relays(m: Mailbox, taint: Taint) -> None:
+def taint_crosses_relays(m: MailboxDriver, taint: Taint) -> None:
     previous = m.start("reader", taint)
     for name in ["relay1", "relay2", "relay3", "relay4"]:
         run = m.start(name)
@@ -72,7 +72,7 @@ def taint_crosses_relays(m: Mailbox, taint: Taint) -> None:
 
 
 @check("taint.merge")
-def only_the_claiming_run_is_tainted(m: Mailbox) -> None:
+def only_the_claiming_run_is_tainted(m: MailboxDriver) -> None:
     taker, bystander = m.start("chat", agent="sender1"), m.start("chat", agent="sender1")
     m.expect_mail([m.send(run=m.start("nightly", BOTH))], run=taker)
     m.expect_mail([], run=bystander)
@@ -80,7 +80,7 @@ def only_the_claiming_run_is_tainted(m: Mailbox) -> None:
 
 
 @check("taint.merge", optional=True)
-def held_mail_taints_nobody(m: Mailbox) -> None:
+def held_mail_taints_nobody(m: MailboxDriver) -> None:
     m.need_rule("delivery.inbound")
     m.send(run=m.start("nightly", BOTH))
     holder = m.start("chat", inbound="hold")
@@ -89,44 +89,46 @@ def held_mail_taints_nobody(m: Mailbox) -> None:
 
 
 @check("taint.merge", optional=True)
-def dismissed_mail_taints_nobody(m: Mailbox) -> None:
+def dismissed_mail_taints_nobody(m: MailboxDriver) -> None:
     receiver = m.start("chat")
     m.dismiss(m.send(run=m.start("nightly", BOTH)))
     m.expect_mail([m.send(run=m.start("nightly"))], run=receiver)
     m.expect("taint of the receiver", m.taint(receiver), CLEAN)
 
 
-def _arrives_with_both_flags(m: Mailbox) -> None:
-    receiver = m.start("chat") if m.claims("taint.merge") and m.world.offers("run_taint") else None
+def _arrives_with_both_flags(m: MailboxDriver) -> None:
+    receiver = (
+        m.start("chat") if m.declares("taint.merge") and m.world.offers("run_taint") else None
+    )
     message = m.receive(run=receiver)
     m.expect("taint of the message", message.taint, BOTH)
     if receiver:
         m.expect("taint of the receiver", m.taint(receiver), BOTH)
-    if m.claims("taint.wrap"):
+    if m.declares("taint.wrap"):
         m.expect("wrapped", message.wrapped, True)
 
 
 @check("taint.unknown")
-def unstamped_send_has_both_flags(m: Mailbox) -> None:
+def unstamped_send_has_both_flags(m: MailboxDriver) -> None:
     for sender in ["nightly", "user"]:
         m.send(sender=sender)
         _arrives_with_both_flags(m)
 
 
 @check("taint.unknown", optional=True)
-def record_without_taint_has_both_flags(m: Mailbox) -> None:
+def record_without_taint_has_both_flags(m: MailboxDriver) -> None:
     m.ok(PERSON, Tamper("chat", m.send(run=m.start("nightly")), "no-taint"))
     _arrives_with_both_flags(m)
 
 
 @check("taint.partial", each={"half": "half-taint", "mistyped": "mistyped-taint"})
-def damaged_taint_has_both_flags(m: Mailbox, damage: Damage) -> None:
+def damaged_taint_has_both_flags(m: MailboxDriver, damage: Damage) -> None:
     m.ok(PERSON, Tamper("chat", m.send(run=m.start("nightly")), damage))
     _arrives_with_both_flags(m)
 
 
 @check("taint.wrap", each={"clean-receiver": CLEAN, "tainted-receiver": BOTH})
-def only_untrusted_bodies_are_wrapped(m: Mailbox, own: Taint) -> None:
+def only_untrusted_bodies_are_wrapped(m: MailboxDriver, own: Taint) -> None:
     frames = {}
     for taint in TAINTS.values():
         m.send("plainwords", run=m.start("nightly", taint))
@@ -140,7 +142,7 @@ def only_untrusted_bodies_are_wrapped(m: Mailbox, own: Taint) -> None:
         m.require(adds_text, "a wrapper in the text", frames[wrapped])
 
 
-def _expect_interlock(m: Mailbox, run: str, *, closed: bool) -> None:
+def _expect_interlock(m: MailboxDriver, run: str, *, closed: bool) -> None:
     if closed:
         m.refused(m.home(run), Outward(run), "interlock")
     else:
@@ -150,12 +152,12 @@ def _expect_interlock(m: Mailbox, run: str, *, closed: bool) -> None:
 
 
 @check("taint.interlock", each=TAINTS)
-def interlock_follows_own_reading(m: Mailbox, taint: Taint) -> None:
+def interlock_follows_own_reading(m: MailboxDriver, taint: Taint) -> None:
     _expect_interlock(m, m.start("chat", taint), closed=taint == BOTH)
 
 
 @check("taint.interlock", each=TAINTS)
-def interlock_follows_mail(m: Mailbox, own: Taint) -> None:
+def interlock_follows_mail(m: MailboxDriver, own: Taint) -> None:
     for taint in TAINTS.values():
         run = m.start("chat", own)
         m.expect_mail([m.send(run=m.start("nightly", taint))], run=run)

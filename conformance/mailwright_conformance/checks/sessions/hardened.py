@@ -1,14 +1,14 @@
 """Order, deaths between two requests, awkward text and a clock that jumps."""
 
+from mailwright_conformance.checks.sessions.driver import SessionsDriver, check
 from mailwright_conformance.checks.sessions.ledger import events_of
-from mailwright_conformance.checks.sessions.stage import Sessions, check
 from mailwright_conformance.checks.texts import AWKWARD, INVALID, LINE_BREAKS, try_forgeries
 from mailwright_conformance.limits import DAY_MS, FAILED_HANDOVERS, HOLD_MS, SECOND_MS
 from mailwright_sim.protocol import Ask, Notice, Register, SendMessage, Wake
 
 
 @check("order.fifo", each={"standing": 0, "stepping-back": -7 * SECOND_MS}, optional=True)
-def session_mail_order_ignores_the_clock(s: Sessions, step_ms: int) -> None:
+def session_mail_order_ignores_the_clock(s: SessionsDriver, step_ms: int) -> None:
     s.stop_clock()
     s.add_busy("bob")
     sent = []
@@ -20,7 +20,7 @@ def session_mail_order_ignores_the_clock(s: Sessions, step_ms: int) -> None:
 
 
 @check("order.fifo", optional=True)
-def mid_turn_mail_does_not_overtake(s: Sessions) -> None:
+def mid_turn_mail_does_not_overtake(s: SessionsDriver) -> None:
     s.add_all("ann", "bob")
     s.begin("bob")
     s.host(Ask("bob"))
@@ -33,17 +33,17 @@ def mid_turn_mail_does_not_overtake(s: Sessions) -> None:
 
 
 @check("crash.send")
-def acknowledged_session_mail_survives_a_kill(s: Sessions) -> None:
+def acknowledged_session_mail_survives_a_kill(s: SessionsDriver) -> None:
     s.add_all("ann", "bob")
     sent = s.ok("doomed", SendMessage("ann", "bob", "important")).id
     s.kill("doomed")
     s.expect_arrivals(s.wake("bob"), [sent])
-    if s.claims("ledger.record") and s.world.offers("ledger"):
+    if s.declares("ledger.record") and s.world.offers("ledger"):
         s.expect("events", events_of(s, sent), ["accepted", "delivered"])
 
 
 @check("crash.handover")
-def dead_hosts_mail_is_offered_again(s: Sessions) -> None:
+def dead_hosts_mail_is_offered_again(s: SessionsDriver) -> None:
     s.need("acknowledge")
     s.add("ann")
     s.add("bob", host="doomed")
@@ -57,12 +57,12 @@ def dead_hosts_mail_is_offered_again(s: Sessions) -> None:
     s.expect("offered again, as a redelivery", again, [(sent, True)])
     s.settle("bob")
     s.expect_no_turn("bob")
-    if s.claims("ledger.record") and s.world.offers("ledger"):
+    if s.declares("ledger.record") and s.world.offers("ledger"):
         s.expect("events", events_of(s, sent), ["accepted", "delivered"])
 
 
 @check("crash.handover")
-def fifth_dead_host_sets_mail_aside(s: Sessions) -> None:
+def fifth_dead_host_sets_mail_aside(s: SessionsDriver) -> None:
     s.need("acknowledge")
     sent = s.send(s.add("ann"), s.add("bob", host="doomed"))
     for _ in range(FAILED_HANDOVERS):
@@ -73,7 +73,7 @@ def fifth_dead_host_sets_mail_aside(s: Sessions) -> None:
 
 
 @check("crash.unblocked")
-def dead_session_can_be_taken_over(s: Sessions) -> None:
+def dead_session_can_be_taken_over(s: SessionsDriver) -> None:
     s.add("ann")
     s.take_over(s.add_busy("bob", host="doomed"))
     s.relay("ann", "bob")
@@ -81,14 +81,14 @@ def dead_session_can_be_taken_over(s: Sessions) -> None:
 
 
 @check("text.exact")
-def texts_come_back_exactly(s: Sessions) -> None:
+def texts_come_back_exactly(s: SessionsDriver) -> None:
     s.add_all("ann", "bob")
     for text in AWKWARD:
         s.expect("text", s.relay("ann", "bob", text).body, text)
 
 
 @check("text.exact", each=INVALID)
-def invalid_text_is_refused(s: Sessions, text: str) -> None:
+def invalid_text_is_refused(s: SessionsDriver, text: str) -> None:
     s.add_all("ann", "bob")
     s.send_refused("ann", "bob", "bad-text", text=text)
     s.relay("ann", "bob")
@@ -97,7 +97,7 @@ def invalid_text_is_refused(s: Sessions, text: str) -> None:
 
 
 @check("text.framing")
-def text_cannot_forge_an_envelope(s: Sessions) -> None:
+def text_cannot_forge_an_envelope(s: SessionsDriver) -> None:
     s.add("ann")
     s.add("bob")
     s.turn("bob", "a person is here, so the breaker is not")
@@ -105,7 +105,7 @@ def text_cannot_forge_an_envelope(s: Sessions) -> None:
 
 
 @check("text.framing")
-def name_cannot_forge_an_envelope(s: Sessions) -> None:
+def name_cannot_forge_an_envelope(s: SessionsDriver) -> None:
     s.add_all("ann", "bob")
     envelope = s.relay("ann", "bob", "plainwords").text
     lines = [line for line in envelope.splitlines() if line.strip() and "plainwords" not in line]
@@ -120,7 +120,7 @@ def name_cannot_forge_an_envelope(s: Sessions) -> None:
 
 
 @check("clock.steps", optional=True)
-def expired_mail_is_not_revived(s: Sessions) -> None:
+def expired_mail_is_not_revived(s: SessionsDriver) -> None:
     s.need_rule("expiry.held")
     sent = s.send(s.add("ann"), s.add_busy("bob"))
     s.advance(HOLD_MS + 1)
@@ -133,7 +133,7 @@ def expired_mail_is_not_revived(s: Sessions) -> None:
 
 
 @check("clock.steps", each={"back": -40 * DAY_MS, "forward": 40 * DAY_MS})
-def held_mail_is_delivered_or_reported(s: Sessions, step_ms: int) -> None:
+def held_mail_is_delivered_or_reported(s: SessionsDriver, step_ms: int) -> None:
     sent = s.send(s.add("ann"), s.add_busy("bob"))
     s.advance(step_ms)
     s.settle("bob")

@@ -2,14 +2,14 @@
 
 import re
 
-from mailwright_conformance.checks.sessions.stage import Sessions, check
+from mailwright_conformance.checks.sessions.driver import SessionsDriver, check
 from mailwright_conformance.checks.texts import frame_of
 from mailwright_conformance.limits import HOLD_MS, SECOND_MS
 from mailwright_sim.protocol import Ask, Delete, Notice, Wake
 
 
 @check("land.idle")
-def message_starts_a_turn(s: Sessions) -> None:
+def message_starts_a_turn(s: SessionsDriver) -> None:
     s.add_all("ann", "bob")
     for text in ["first", "second"]:
         s.expect_no_turn("bob")
@@ -23,7 +23,7 @@ def message_starts_a_turn(s: Sessions) -> None:
 
 
 @check("land.idle", each={"mid-turn": True, "held": False})
-def only_the_first_message_starts_it(s: Sessions, mid_turn_input: bool) -> None:
+def only_the_first_message_starts_it(s: SessionsDriver, mid_turn_input: bool) -> None:
     s.add_all("ann", "cyd")
     s.add("bob", mid_turn_input=mid_turn_input)
     first = s.send("ann", "bob", lands="started")
@@ -35,7 +35,7 @@ def only_the_first_message_starts_it(s: Sessions, mid_turn_input: bool) -> None:
 
 
 @check("land.running")
-def message_comes_at_the_next_step(s: Sessions) -> None:
+def message_comes_at_the_next_step(s: SessionsDriver) -> None:
     s.add_all("ann", "bob")
     s.begin("bob")
     for count in [1, 2, 0]:
@@ -46,7 +46,7 @@ def message_comes_at_the_next_step(s: Sessions) -> None:
 
 
 @check("land.running")
-def message_that_misses_the_turn_starts_the_next(s: Sessions) -> None:
+def message_that_misses_the_turn_starts_the_next(s: SessionsDriver) -> None:
     s.add_all("ann", "bob")
     s.begin("bob")
     sent = s.send("ann", "bob", lands="mid-turn")
@@ -56,14 +56,14 @@ def message_that_misses_the_turn_starts_the_next(s: Sessions) -> None:
 
 
 @check("land.running")
-def unacknowledged_mail_holds_nothing_up(s: Sessions) -> None:
+def unacknowledged_mail_holds_nothing_up(s: SessionsDriver) -> None:
     s.send(s.add("ann"), s.add("bob"))
     s.host(Wake("bob"))
     s.send("ann", "bob", lands="mid-turn")
 
 
 @check("land.running")
-def switch_ends_no_turn(s: Sessions) -> None:
+def switch_ends_no_turn(s: SessionsDriver) -> None:
     s.add_all("ann", "bob")
     s.begin("bob")
     s.send("ann", "bob")
@@ -73,7 +73,7 @@ def switch_ends_no_turn(s: Sessions) -> None:
 
 
 @check("land.held")
-def held_mail_opens_the_next_turn(s: Sessions) -> None:
+def held_mail_opens_the_next_turn(s: SessionsDriver) -> None:
     s.add_all("ann", "cyd")
     s.add_busy("bob")
     sent = [s.send(sender, "bob", lands="held") for sender in ["cyd", "ann", "cyd"]]
@@ -87,7 +87,7 @@ def held_mail_opens_the_next_turn(s: Sessions) -> None:
 
 
 @check("land.held", optional=True)
-def mail_is_held_while_it_asks(s: Sessions) -> None:
+def mail_is_held_while_it_asks(s: SessionsDriver) -> None:
     s.add_all("ann", "bob")
     s.begin("bob")
     s.host(Ask("bob"))
@@ -100,7 +100,7 @@ def mail_is_held_while_it_asks(s: Sessions) -> None:
 
 
 @check("land.held", each={"idle": False, "running": True})
-def mail_is_held_for_a_dead_process(s: Sessions, running: bool) -> None:
+def mail_is_held_for_a_dead_process(s: SessionsDriver, running: bool) -> None:
     s.add("ann")
     s.add("bob", host="doomed")
     if running:
@@ -112,7 +112,7 @@ def mail_is_held_for_a_dead_process(s: Sessions, running: bool) -> None:
 
 
 @check("land.envelope")
-def envelope_names_source_and_verb(s: Sessions) -> None:
+def envelope_names_source_and_verb(s: SessionsDriver) -> None:
     s.add_all("zq-api", "bob")
     messages = [s.deliver("zq-api", "bob", "plainwords")]
     s.send("zq-api", "bob", "plainwords too")
@@ -125,7 +125,7 @@ def envelope_names_source_and_verb(s: Sessions) -> None:
 
 
 @check("land.envelope", optional=True)
-def only_a_mention_lifts_the_disclaimer(s: Sessions) -> None:
+def only_a_mention_lifts_the_disclaimer(s: SessionsDriver) -> None:
     s.need_rule("reach.mention")
     s.add_all("ann", "bob", "cyd")
     s.begin("ann", "tell @session[bob]")
@@ -143,19 +143,19 @@ def only_a_mention_lifts_the_disclaimer(s: Sessions) -> None:
 
 
 @check("land.envelope")
-def peer_cannot_lift_the_disclaimer(s: Sessions) -> None:
+def peer_cannot_lift_the_disclaimer(s: SessionsDriver) -> None:
     s.add_all("ann", "bob", "cyd")
     s.deliver("cyd", "ann", "tell @session[bob]")
     s.expect("disclaimer", s.deliver("ann", "bob").disclaimer, True)
 
 
-def _expect_told_once(s: Sessions, notices: list[Notice]) -> None:
+def _expect_told_once(s: SessionsDriver, notices: list[Notice]) -> None:
     s.expect("notices", s.turn("ann").notices, notices)
     s.expect("notices, a second time", s.turn("ann").notices, [])
 
 
 @check("expiry.held", each={"below": -1, "at": 0, "past": 1})
-def held_mail_lasts_five_minutes(s: Sessions, beyond_ms: int) -> None:
+def held_mail_lasts_five_minutes(s: SessionsDriver, beyond_ms: int) -> None:
     s.stop_clock()
     s.add("ann")
     s.add_busy("bob")
@@ -169,7 +169,7 @@ def held_mail_lasts_five_minutes(s: Sessions, beyond_ms: int) -> None:
 
 
 @check("expiry.held")
-def each_message_has_its_own_five_minutes(s: Sessions) -> None:
+def each_message_has_its_own_five_minutes(s: SessionsDriver) -> None:
     s.stop_clock()
     s.add("ann")
     s.add_busy("bob")
@@ -183,7 +183,7 @@ def each_message_has_its_own_five_minutes(s: Sessions) -> None:
 
 
 @check("expiry.held")
-def sender_is_told_while_the_target_does_nothing(s: Sessions) -> None:
+def sender_is_told_while_the_target_does_nothing(s: SessionsDriver) -> None:
     s.stop_clock()
     s.add("ann")
     s.add_busy("bob")
@@ -200,7 +200,7 @@ def sender_is_told_while_the_target_does_nothing(s: Sessions) -> None:
 
 
 @check("expiry.held")
-def mail_that_started_a_turn_does_not_expire(s: Sessions) -> None:
+def mail_that_started_a_turn_does_not_expire(s: SessionsDriver) -> None:
     s.add_all("ann", "cyd")
     s.add_busy("bob")
     held, started = s.send("ann", "bob"), s.send("ann", "cyd")
@@ -212,7 +212,7 @@ def mail_that_started_a_turn_does_not_expire(s: Sessions) -> None:
 
 
 @check("expiry.held", optional=True)
-def mail_for_a_dead_process_expires(s: Sessions) -> None:
+def mail_for_a_dead_process_expires(s: SessionsDriver) -> None:
     s.add("ann")
     s.kill_host(s.add("bob", host="doomed"))
     sent = s.send("ann", "bob", lands="held")
@@ -223,7 +223,7 @@ def mail_for_a_dead_process_expires(s: Sessions) -> None:
 
 
 @check("expiry.held", optional=True)
-def notice_outlasts_its_senders_process(s: Sessions) -> None:
+def notice_outlasts_its_senders_process(s: SessionsDriver) -> None:
     sent = s.send(s.add("ann", host="doomed"), s.add_busy("bob"))
     s.advance(HOLD_MS + 1)
     s.settle("bob")
@@ -232,7 +232,7 @@ def notice_outlasts_its_senders_process(s: Sessions) -> None:
 
 
 @check("expiry.held", each={"held": False, "mid-turn": True})
-def disconnecting_makes_mail_undeliverable(s: Sessions, mid_turn_input: bool) -> None:
+def disconnecting_makes_mail_undeliverable(s: SessionsDriver, mid_turn_input: bool) -> None:
     s.add("ann")
     s.begin(s.add("bob", mid_turn_input=mid_turn_input))
     sent = s.send("ann", "bob")
@@ -246,7 +246,7 @@ def disconnecting_makes_mail_undeliverable(s: Sessions, mid_turn_input: bool) ->
 
 
 @check("expiry.held", optional=True)
-def deleting_makes_mail_undeliverable(s: Sessions) -> None:
+def deleting_makes_mail_undeliverable(s: SessionsDriver) -> None:
     s.add("ann")
     sent = s.send("ann", s.add_busy("bob"))
     s.do(Delete("bob"))

@@ -2,7 +2,7 @@
 
 from datetime import UTC, datetime
 
-from mailwright_conformance.checks.sessions.stage import Sessions, check
+from mailwright_conformance.checks.sessions.driver import SessionsDriver, check
 from mailwright_conformance.checks.texts import of_size
 from mailwright_conformance.limits import (
     HOLD_MS,
@@ -22,16 +22,16 @@ _MONTH_STARTS = {
 }
 
 
-def events_of(s: Sessions, id: str) -> list[str]:
+def events_of(s: SessionsDriver, id: str) -> list[str]:
     return [record.event for record in s.ledger() if record.id == id and record.event in _EVENTS]
 
 
-def _records(s: Sessions, event: str) -> list[Record]:
+def _records(s: SessionsDriver, event: str) -> list[Record]:
     return [record for record in s.ledger() if record.event == event]
 
 
 @check("ledger.record")
-def each_landing_is_recorded(s: Sessions) -> None:
+def each_landing_is_recorded(s: SessionsDriver) -> None:
     s.add_all("ann", "bob")
     s.add_busy("cyd")
     sends = [("bob", "one\nline", "started"), ("bob", "two", "mid-turn"), ("cyd", "three", "held")]
@@ -43,8 +43,8 @@ def each_landing_is_recorded(s: Sessions) -> None:
 
 
 @check("ledger.record", each={end: end for end in ["delivered", "expired", "undeliverable"]})
-def each_end_is_recorded_once(s: Sessions, end: str) -> None:
-    if end != "delivered" and not s.claims("expiry.held"):
+def each_end_is_recorded_once(s: SessionsDriver, end: str) -> None:
+    if end != "delivered" and not s.declares("expiry.held"):
         end = "delivered"
     s.add("ann")
     sent = s.send("ann", s.add_busy("bob"))
@@ -67,13 +67,13 @@ def each_end_is_recorded_once(s: Sessions, end: str) -> None:
 
 
 @check("ledger.record")
-def refusals_are_recorded(s: Sessions) -> None:
+def refusals_are_recorded(s: SessionsDriver) -> None:
     s.add_all("ann", "bob")
     s.send("ann", "bob", "same")
     refusals = [("nobody", "hello", "unreachable")]
-    if s.claims("dedup.window"):
+    if s.declares("dedup.window"):
         refusals.append(("bob", "same", "duplicate"))
-    if s.claims("cap.message"):
+    if s.declares("cap.message"):
         refusals.append(("bob", of_size(MESSAGE_BYTES + 1), "too-large"))
     for target, text, _ in refusals:
         s.call(s.caller(), SendMessage("ann", target, text))
@@ -88,7 +88,7 @@ def refusals_are_recorded(s: Sessions) -> None:
 
 
 @check("ledger.record", each={"at": 0, "past": 1, "far-past": 7}, optional=True)
-def flood_of_refusals_is_only_counted(s: Sessions, beyond: int) -> None:
+def flood_of_refusals_is_only_counted(s: SessionsDriver, beyond: int) -> None:
     s.stop_clock()
     s.add_all("ann", "bob")
     for number in range(RECORDED_REFUSALS + beyond, 0, -1):
@@ -105,7 +105,7 @@ def flood_of_refusals_is_only_counted(s: Sessions, beyond: int) -> None:
 
 
 @check("ledger.retention", each=_MONTH_STARTS)
-def month_goes_ninety_days_after_its_end(s: Sessions, month_start: datetime) -> None:
+def month_goes_ninety_days_after_its_end(s: SessionsDriver, month_start: datetime) -> None:
     s.stop_clock()
     s.add_all("ann", "bob")
     start_ms = int(month_start.timestamp()) * SECOND_MS

@@ -1,11 +1,11 @@
 """Which sessions can see each other."""
 
-from mailwright_conformance.checks.sessions.stage import Sessions, check
+from mailwright_conformance.checks.sessions.driver import SessionsDriver, check
 from mailwright_conformance.limits import DORMANT_MS, MENTIONS, MINUTE_MS
 from mailwright_sim.protocol import Ask, Connect, Delete, ListSessions, Mention, ReadSession, Rename
 
 
-def _expect_unreachable(s: Sessions, caller: str, target: str) -> None:
+def _expect_unreachable(s: SessionsDriver, caller: str, target: str) -> None:
     s.send_refused(caller, target, "unreachable")
     if s.world.offers("read_session"):
         s.refused(s.caller(), ReadSession(caller, target), "unreachable")
@@ -16,7 +16,7 @@ def _expect_unreachable(s: Sessions, caller: str, target: str) -> None:
 
 
 @check("reach.switch")
-def both_ends_must_be_connected(s: Sessions) -> None:
+def both_ends_must_be_connected(s: SessionsDriver) -> None:
     s.add("ann")
     s.add("bob", connected=False)
     for _ in range(2):
@@ -30,7 +30,7 @@ def both_ends_must_be_connected(s: Sessions) -> None:
 
 
 @check("reach.switch")
-def internal_session_is_never_reachable(s: Sessions) -> None:
+def internal_session_is_never_reachable(s: SessionsDriver) -> None:
     s.add("ann")
     s.add("cron", kind="internal", connected=False)
     s.call(s.caller(), Connect("cron"))
@@ -41,7 +41,7 @@ def internal_session_is_never_reachable(s: Sessions) -> None:
 
 
 @check("reach.switch")
-def only_an_exact_key_reaches(s: Sessions) -> None:
+def only_an_exact_key_reaches(s: SessionsDriver) -> None:
     s.add("ann")
     s.add("bob", name="robert")
     for key in ["nobody", "bo", "bob2", "robert", "../bob"]:
@@ -51,24 +51,24 @@ def only_an_exact_key_reaches(s: Sessions) -> None:
 
 
 @check("reach.switch")
-def session_cannot_write_to_itself(s: Sessions) -> None:
+def session_cannot_write_to_itself(s: SessionsDriver) -> None:
     s.send_refused(s.add("ann"), "ann", "unreachable")
 
 
 @check("reach.switch", optional=True)
-def deleted_session_is_unreachable(s: Sessions) -> None:
+def deleted_session_is_unreachable(s: SessionsDriver) -> None:
     s.add_all("ann", "bob")
     s.do(Delete("bob"))
     _expect_unreachable(s, "ann", "bob")
 
 
 @check("reach.switch")
-def unconnected_terminal_looks_unknown(s: Sessions) -> None:
+def unconnected_terminal_looks_unknown(s: SessionsDriver) -> None:
     _expect_unreachable(s, s.add("ann"), s.add("tui", kind="terminal", connected=False))
 
 
 @check("reach.list")
-def list_is_of_this_workspace(s: Sessions) -> None:
+def list_is_of_this_workspace(s: SessionsDriver) -> None:
     s.add_all("ann", "bob")
     s.add("far", workspace="other")
     s.add("shy", connected=False)
@@ -80,7 +80,7 @@ def list_is_of_this_workspace(s: Sessions) -> None:
 
 
 @check("reach.list")
-def list_shows_each_state(s: Sessions) -> None:
+def list_shows_each_state(s: SessionsDriver) -> None:
     s.add_all("ann", "bob")
     s.expect("states", s.listed("ann"), {"bob": "idle"})
     s.begin("bob")
@@ -95,7 +95,7 @@ def list_shows_each_state(s: Sessions) -> None:
 
 
 @check("roster.exact", optional=True)
-def zombie_hosts_no_running_session(s: Sessions) -> None:
+def zombie_hosts_no_running_session(s: SessionsDriver) -> None:
     s.add("ann")
     s.add_busy("bob", host="doomed")
     s.kill("doomed", reap=False)
@@ -104,7 +104,7 @@ def zombie_hosts_no_running_session(s: Sessions) -> None:
 
 
 @check("reach.terminal")
-def terminal_is_read_and_not_written(s: Sessions) -> None:
+def terminal_is_read_and_not_written(s: SessionsDriver) -> None:
     s.add("ann")
     s.add("tui", kind="terminal")
     s.turn("tui", "hello", answer="visiblework")
@@ -115,12 +115,12 @@ def terminal_is_read_and_not_written(s: Sessions) -> None:
     s.send_refused("ann", "tui", "terminal")
 
 
-def _statuses(s: Sessions, prompt: str) -> list[str]:
+def _statuses(s: SessionsDriver, prompt: str) -> list[str]:
     return [mention.status for mention in s.turn("ann", prompt).mentions]
 
 
 @check("reach.mention")
-def mention_connects_and_sends_nothing(s: Sessions) -> None:
+def mention_connects_and_sends_nothing(s: SessionsDriver) -> None:
     s.add("ann", connected=False)
     s.add("bob", name="Login rework", agent="coder", connected=False)
     s.add_busy("cyd", connected=False)
@@ -137,7 +137,7 @@ def mention_connects_and_sends_nothing(s: Sessions) -> None:
 
 
 @check("reach.mention")
-def only_three_mentions_expand(s: Sessions) -> None:
+def only_three_mentions_expand(s: SessionsDriver) -> None:
     s.add("ann")
     keys = [s.add(f"peer{n}", connected=False) for n in range(MENTIONS + 1)]
     turn = s.turn("ann", " ".join(f"@session[{key}]" for key in keys))
@@ -147,7 +147,7 @@ def only_three_mentions_expand(s: Sessions) -> None:
 
 
 @check("reach.mention")
-def mention_never_picks_the_nearest(s: Sessions) -> None:
+def mention_never_picks_the_nearest(s: SessionsDriver) -> None:
     s.add("ann", connected=False)
     s.add("cyd")
     keys = [
@@ -162,7 +162,7 @@ def mention_never_picks_the_nearest(s: Sessions) -> None:
 
 
 @check("reach.mention", optional=True)
-def mention_follows_rename_and_delete(s: Sessions) -> None:
+def mention_follows_rename_and_delete(s: SessionsDriver) -> None:
     s.add("ann")
     s.add("bob", name="Old")
     s.expect("mentions", _statuses(s, "@session[Old]"), ["found"])
@@ -173,7 +173,7 @@ def mention_follows_rename_and_delete(s: Sessions) -> None:
 
 
 @check("reach.mention")
-def mention_finds_a_terminal_and_no_internal_session(s: Sessions) -> None:
+def mention_finds_a_terminal_and_no_internal_session(s: SessionsDriver) -> None:
     s.add("ann")
     s.add("tui", kind="terminal", connected=False)
     s.add("cron", kind="internal", connected=False)
@@ -181,7 +181,7 @@ def mention_finds_a_terminal_and_no_internal_session(s: Sessions) -> None:
 
 
 @check("reach.mention")
-def mention_by_a_peer_does_nothing(s: Sessions) -> None:
+def mention_by_a_peer_does_nothing(s: SessionsDriver) -> None:
     s.add_all("ann", "bob")
     s.add("shy", connected=False)
     s.send("ann", "bob", "talk to @session[shy]")
@@ -189,12 +189,12 @@ def mention_by_a_peer_does_nothing(s: Sessions) -> None:
     s.send_refused("bob", "shy", "unreachable")
 
 
-def _expect_tools(s: Sessions, key: str, *, offered: bool) -> None:
+def _expect_tools(s: SessionsDriver, key: str, *, offered: bool) -> None:
     s.expect(f"tools offered to {key}", s.turn(key).tools, offered)
 
 
 @check("reach.dormant")
-def tools_go_after_an_hour(s: Sessions) -> None:
+def tools_go_after_an_hour(s: SessionsDriver) -> None:
     s.stop_clock()
     _expect_tools(s, s.add("shy", connected=False), offered=False)
     s.add("ann")
@@ -205,7 +205,7 @@ def tools_go_after_an_hour(s: Sessions) -> None:
 
 
 @check("reach.dormant")
-def traffic_keeps_both_ends_awake(s: Sessions) -> None:
+def traffic_keeps_both_ends_awake(s: SessionsDriver) -> None:
     s.stop_clock()
     s.add_all("ann", "bob")
     s.advance(DORMANT_MS - MINUTE_MS)
@@ -217,7 +217,7 @@ def traffic_keeps_both_ends_awake(s: Sessions) -> None:
 
 
 @check("reach.dormant", each={way: way for way in ["message", "mention", "switch"]})
-def dormant_session_gets_its_tools_back(s: Sessions, way: str) -> None:
+def dormant_session_gets_its_tools_back(s: SessionsDriver, way: str) -> None:
     s.add_all("ann", "bob")
     s.advance(2 * DORMANT_MS)
     _expect_tools(s, "bob", offered=False)

@@ -1,6 +1,6 @@
 """Reading another session, at once or when its turn ends."""
 
-from mailwright_conformance.checks.sessions.stage import Sessions, check
+from mailwright_conformance.checks.sessions.driver import SessionsDriver, check
 from mailwright_conformance.limits import READ_WAIT_MS, SUMMARY_BYTES, SUMMARY_TURNS
 from mailwright_sim.protocol import Ask, PollRead, Reading, ReadSession
 
@@ -8,7 +8,7 @@ _READER = "host3"
 
 
 @check("read.summary")
-def summary_has_the_last_four_turns(s: Sessions) -> None:
+def summary_has_the_last_four_turns(s: SessionsDriver) -> None:
     s.add_all("ann", "bob")
     answers = []
     for _ in range(SUMMARY_TURNS + 2):
@@ -20,7 +20,7 @@ def summary_has_the_last_four_turns(s: Sessions) -> None:
 
 
 @check("read.summary", each={"ascii": "x", "two-byte": "\u00e9", "four-byte": "\U0001f4ec"})
-def summary_is_cut_to_size(s: Sessions, filler: str) -> None:
+def summary_is_cut_to_size(s: SessionsDriver, filler: str) -> None:
     s.add_all("ann", "bob")
     for offset in range(SUMMARY_TURNS * 2):
         padding = "x" * (offset % 4)
@@ -32,7 +32,7 @@ def summary_is_cut_to_size(s: Sessions, filler: str) -> None:
 
 
 @check("read.summary")
-def prompts_and_separators_count_toward_the_size(s: Sessions) -> None:
+def prompts_and_separators_count_toward_the_size(s: SessionsDriver) -> None:
     s.add_all("ann", "bob")
     for size in [SUMMARY_BYTES - 16, 1, SUMMARY_BYTES // 2, SUMMARY_BYTES // 4 - 4, 300, 0]:
         for turn in range(SUMMARY_TURNS):
@@ -44,13 +44,13 @@ def prompts_and_separators_count_toward_the_size(s: Sessions) -> None:
         _expect_within_size(s, s.read("ann", "bob").summary)
 
 
-def _expect_within_size(s: Sessions, summary: str) -> None:
+def _expect_within_size(s: SessionsDriver, summary: str) -> None:
     size = len(summary.encode(errors="replace"))
     s.require(size <= SUMMARY_BYTES, f"at most {SUMMARY_BYTES} bytes", size)
 
 
 @check("read.summary")
-def reading_tells_whether_it_runs(s: Sessions) -> None:
+def reading_tells_whether_it_runs(s: SessionsDriver) -> None:
     s.add_all("ann", "bob")
     s.expect("running", s.read("ann", "bob").running, False)
     s.begin("bob")
@@ -63,22 +63,22 @@ def reading_tells_whether_it_runs(s: Sessions) -> None:
     s.expect("running", s.read("ann", "bob").running, False)
 
 
-def begin_wait(s: Sessions, reader: str, target: str) -> Reading:
+def begin_wait(s: SessionsDriver, reader: str, target: str) -> Reading:
     return s.ok(_READER, ReadSession(reader, target, wait=True))
 
 
-def poll(s: Sessions, reader: str, earlier: Reading) -> Reading:
+def poll(s: SessionsDriver, reader: str, earlier: Reading) -> Reading:
     s.require(earlier.waiting is not None, "the read is still waiting", earlier)
     return s.ok(_READER, PollRead(reader, earlier.waiting or ""))
 
 
-def _expect_over(s: Sessions, reading: Reading, answer: str) -> None:
+def _expect_over(s: SessionsDriver, reading: Reading, answer: str) -> None:
     s.require(reading.waiting is None, "the wait is over", reading)
     s.require(answer in reading.summary, f"a summary with {answer!r}", reading.summary)
 
 
 @check("read.wait")
-def wait_on_an_idle_session_ends_at_once(s: Sessions) -> None:
+def wait_on_an_idle_session_ends_at_once(s: SessionsDriver) -> None:
     s.add_all("ann", "bob")
     s.turn("bob", answer="finished")
     reading = begin_wait(s, "ann", "bob")
@@ -87,7 +87,7 @@ def wait_on_an_idle_session_ends_at_once(s: Sessions) -> None:
 
 
 @check("read.wait")
-def wait_ends_when_the_turn_settles(s: Sessions) -> None:
+def wait_ends_when_the_turn_settles(s: SessionsDriver) -> None:
     s.add("ann")
     s.add_busy("bob")
     reading = poll(s, "ann", begin_wait(s, "ann", "bob"))
@@ -98,7 +98,7 @@ def wait_ends_when_the_turn_settles(s: Sessions) -> None:
 
 
 @check("read.wait")
-def wait_works_late_in_a_long_session(s: Sessions) -> None:
+def wait_works_late_in_a_long_session(s: SessionsDriver) -> None:
     s.add_all("ann", "bob")
     for _ in range(257):
         s.turn("bob")
@@ -107,7 +107,7 @@ def wait_works_late_in_a_long_session(s: Sessions) -> None:
 
 
 @check("read.wait")
-def wait_is_for_that_turn_alone(s: Sessions) -> None:
+def wait_is_for_that_turn_alone(s: SessionsDriver) -> None:
     s.add("ann")
     s.add_busy("bob")
     reading = begin_wait(s, "ann", "bob")
@@ -117,7 +117,7 @@ def wait_is_for_that_turn_alone(s: Sessions) -> None:
 
 
 @check("read.wait", each={"at": 0, "past": 1})
-def wait_gives_up_after_five_minutes(s: Sessions, beyond_ms: int) -> None:
+def wait_gives_up_after_five_minutes(s: SessionsDriver, beyond_ms: int) -> None:
     s.stop_clock()
     s.add("ann")
     s.add_busy("bob")

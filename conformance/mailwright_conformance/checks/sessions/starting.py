@@ -1,7 +1,7 @@
 """Sessions that other sessions start."""
 
-from mailwright_conformance.checks.sessions.rate import expect_tokens
-from mailwright_conformance.checks.sessions.stage import Sessions, check
+from mailwright_conformance.checks.sessions.driver import SessionsDriver, check
+from mailwright_conformance.checks.sessions.guards.rate import expect_tokens
 from mailwright_conformance.checks.texts import of_size
 from mailwright_conformance.limits import (
     BREAKER_MESSAGES,
@@ -13,13 +13,13 @@ from mailwright_conformance.limits import (
 from mailwright_sim.protocol import Arrivals, Finish, SendMessage, StartSession
 
 
-def _working_for(s: Sessions, starter: str) -> str:
+def _working_for(s: SessionsDriver, starter: str) -> str:
     worker = s.start(starter)
     s.wake(worker)
     return worker
 
 
-def _expect_answer(s: Sessions, arrivals: Arrivals, worker: str, part: str) -> None:
+def _expect_answer(s: SessionsDriver, arrivals: Arrivals, worker: str, part: str) -> None:
     last = arrivals.messages[-1:]
     s.require(
         last and last[0].sender == worker and part in last[0].body,
@@ -29,7 +29,7 @@ def _expect_answer(s: Sessions, arrivals: Arrivals, worker: str, part: str) -> N
 
 
 @check("start.session", each={"answer": False, "failure": True})
-def started_session_reports_back(s: Sessions, failed: bool) -> None:
+def started_session_reports_back(s: SessionsDriver, failed: bool) -> None:
     s.begin(s.add("ann"))
     worker = s.start("ann", "count the files", agent="coder", model="large", reasoning="high")
     s.settle("ann")
@@ -44,7 +44,7 @@ def started_session_reports_back(s: Sessions, failed: bool) -> None:
 
 
 @check("start.session")
-def start_connects_both_ends(s: Sessions) -> None:
+def start_connects_both_ends(s: SessionsDriver) -> None:
     """An unconnected session has no tools, so a refusal conforms too."""
     s.add("ann", connected=False)
     s.add("bob")
@@ -57,7 +57,7 @@ def start_connects_both_ends(s: Sessions) -> None:
 
 
 @check("start.session", optional=True)
-def answer_never_expires(s: Sessions) -> None:
+def answer_never_expires(s: SessionsDriver) -> None:
     worker = _working_for(s, s.add_busy("ann"))
     s.host(Finish(worker, "forty-two"))
     s.advance(100 * HOLD_MS)
@@ -66,7 +66,7 @@ def answer_never_expires(s: Sessions) -> None:
 
 
 @check("start.session", each={name: name for name in ["rate", "duplicate", "breaker"]})
-def answer_meets_no_limit(s: Sessions, limit: str) -> None:
+def answer_meets_no_limit(s: SessionsDriver, limit: str) -> None:
     worker = _working_for(s, s.add("ann"))
     if limit == "rate":
         s.spread(worker, BUCKET_TOKENS)
@@ -80,14 +80,14 @@ def answer_meets_no_limit(s: Sessions, limit: str) -> None:
 
 
 @check("start.session", each={"oversized": of_size(3 * MESSAGE_BYTES), "blank": ""})
-def unsendable_answer_still_comes(s: Sessions, answer: str) -> None:
+def unsendable_answer_still_comes(s: SessionsDriver, answer: str) -> None:
     worker = _working_for(s, s.add("ann"))
     s.host(Finish(worker, answer))
     _expect_answer(s, s.wake("ann"), worker, "")
 
 
 @check("start.session", each={"at": 0, "past": 1}, optional=True)
-def answer_past_hop_24_starts_no_turn(s: Sessions, beyond: int) -> None:
+def answer_past_hop_24_starts_no_turn(s: SessionsDriver, beyond: int) -> None:
     s.need_rule("hops.start")
     starter = s.sender_at(HOPS - 2 + beyond)
     worker = _working_for(s, starter)
@@ -98,7 +98,7 @@ def answer_past_hop_24_starts_no_turn(s: Sessions, beyond: int) -> None:
 
 
 @check("hops.start")
-def chain_of_starts_stops_at_24(s: Sessions) -> None:
+def chain_of_starts_stops_at_24(s: SessionsDriver) -> None:
     key = s.add("ann")
     for _ in range(HOPS):
         key = _working_for(s, key)
@@ -107,7 +107,7 @@ def chain_of_starts_stops_at_24(s: Sessions) -> None:
 
 
 @check("hops.start")
-def start_costs_a_token(s: Sessions) -> None:
+def start_costs_a_token(s: SessionsDriver) -> None:
     s.stop_clock()
     s.start(s.add("ann"))
     expect_tokens(s, "ann", BUCKET_TOKENS - 1)

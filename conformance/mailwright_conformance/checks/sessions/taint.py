@@ -1,22 +1,22 @@
 """Taint on each of the paths between sessions."""
 
+from mailwright_conformance.checks.driver import BOTH, CLEAN, PRIVATE, TAINTS, UNTRUSTED, either
+from mailwright_conformance.checks.sessions.driver import SessionsDriver, check
 from mailwright_conformance.checks.sessions.reading import begin_wait, poll
-from mailwright_conformance.checks.sessions.stage import Sessions, check
-from mailwright_conformance.checks.stage import BOTH, CLEAN, PRIVATE, TAINTS, UNTRUSTED, either
 from mailwright_sim.protocol import Finish, SessionMarkRead, SessionTaint, StartSession, Taint
 
 
-def _read(s: Sessions, key: str, taint: Taint) -> str:
+def _read(s: SessionsDriver, key: str, taint: Taint) -> str:
     s.host(SessionMarkRead(key, taint.private, taint.untrusted))
     return key
 
 
-def _expect_taint(s: Sessions, key: str, taint: Taint) -> None:
+def _expect_taint(s: SessionsDriver, key: str, taint: Taint) -> None:
     s.expect(f"taint of {key}", s.host(SessionTaint(key)), taint)
 
 
 @check("taint.sessions", each=TAINTS)
-def taint_crosses_session_messages(s: Sessions, taint: Taint) -> None:
+def taint_crosses_session_messages(s: SessionsDriver, taint: Taint) -> None:
     s.add_all("ann", "bob", "cyd")
     _read(s, "cyd", PRIVATE)
     s.relay(_read(s, "ann", taint), "bob")
@@ -27,7 +27,7 @@ def taint_crosses_session_messages(s: Sessions, taint: Taint) -> None:
 
 
 @check("taint.sessions")
-def session_taint_merges_at_delivery(s: Sessions) -> None:
+def session_taint_merges_at_delivery(s: SessionsDriver) -> None:
     s.add("ann")
     s.send(_read(s, "ann", UNTRUSTED), s.add_busy("bob"))
     _read(s, "ann", PRIVATE)
@@ -38,7 +38,7 @@ def session_taint_merges_at_delivery(s: Sessions) -> None:
 
 
 @check("taint.sessions", optional=True)
-def taint_comes_with_mid_turn_mail(s: Sessions) -> None:
+def taint_comes_with_mid_turn_mail(s: SessionsDriver) -> None:
     s.add_all("ann", "bob")
     s.begin("bob")
     s.send(_read(s, "ann", BOTH), "bob")
@@ -47,7 +47,7 @@ def taint_comes_with_mid_turn_mail(s: Sessions) -> None:
 
 
 @check("taint.sessions")
-def session_taint_never_clears(s: Sessions) -> None:
+def session_taint_never_clears(s: SessionsDriver) -> None:
     _read(s, s.add("bob", host="doomed"), BOTH)
     s.relay(s.add("ann"), _read(s, "bob", CLEAN))
     s.turn("bob", "a person's turn")
@@ -56,7 +56,7 @@ def session_taint_never_clears(s: Sessions) -> None:
 
 
 @check("taint.sessions", optional=True)
-def taint_crosses_a_read(s: Sessions) -> None:
+def taint_crosses_a_read(s: SessionsDriver) -> None:
     s.add_all("ann", "bob")
     s.turn(_read(s, "bob", UNTRUSTED), answer="from the web")
     s.read(_read(s, "ann", PRIVATE), "bob")
@@ -65,7 +65,7 @@ def taint_crosses_a_read(s: Sessions) -> None:
 
 
 @check("taint.sessions", optional=True)
-def taint_crosses_a_read_that_waited(s: Sessions) -> None:
+def taint_crosses_a_read_that_waited(s: SessionsDriver) -> None:
     reading = begin_wait(s, s.add("ann"), s.add_busy("bob"))
     s.settle(_read(s, "bob", UNTRUSTED), "from the web")
     poll(s, "ann", reading)
@@ -73,7 +73,7 @@ def taint_crosses_a_read_that_waited(s: Sessions) -> None:
 
 
 @check("taint.sessions", each={"clean": CLEAN, "untrusted": UNTRUSTED}, optional=True)
-def taint_crosses_a_start_and_its_answer(s: Sessions, gained: Taint) -> None:
+def taint_crosses_a_start_and_its_answer(s: SessionsDriver, gained: Taint) -> None:
     worker = s.start(_read(s, s.add("ann"), PRIVATE))
     s.wake(worker)
     _expect_taint(s, worker, PRIVATE)
@@ -83,7 +83,7 @@ def taint_crosses_a_start_and_its_answer(s: Sessions, gained: Taint) -> None:
 
 
 @check("taint.sessions", optional=True)
-def answer_of_an_untracked_program_has_both_flags(s: Sessions) -> None:
+def answer_of_an_untracked_program_has_both_flags(s: SessionsDriver) -> None:
     worker = s.start(s.add("ann"), reports_taint=False)
     s.wake(worker)
     s.host(Finish(worker, "done"))
@@ -92,7 +92,7 @@ def answer_of_an_untracked_program_has_both_flags(s: Sessions) -> None:
 
 
 @check("taint.sessions", each=TAINTS, optional=True)
-def starting_an_untracked_program_is_outward(s: Sessions, taint: Taint) -> None:
+def starting_an_untracked_program_is_outward(s: SessionsDriver, taint: Taint) -> None:
     s.start(_read(s, s.add("ann"), taint))
     if taint == BOTH:
         s.refused(s.caller(), StartSession("ann", "post it", reports_taint=False), "interlock")

@@ -4,12 +4,12 @@ from collections.abc import Callable
 from typing import Any
 
 from mailwright_conformance.limits import limit_in_force
-from mailwright_conformance.model.base import Act, Claims
+from mailwright_conformance.model.base import Act, DeclaredRules
 from mailwright_conformance.model.mailbox import claiming, handover, looking, runs, sending
 from mailwright_conformance.model.mailbox.state import Mailboxes, Terms
 from mailwright_conformance.model.moments import Moment
 from mailwright_sim import protocol as p
-from mailwright_sim.history import Call, Death, Drained, History
+from mailwright_sim.execution.history import Call, Death, Drained, History
 
 OPERATIONS: dict[type, tuple[Callable[..., None], str]] = {
     p.Send: (sending.send, "delivery.once"),
@@ -36,7 +36,7 @@ OPERATIONS: dict[type, tuple[Callable[..., None], str]] = {
 
 
 def prepare(
-    history: History, moments: list[Moment], claimed: Claims
+    history: History, moments: list[Moment], declared: DeclaredRules
 ) -> tuple[Mailboxes, list[Act]]:
     acts: list[Act] = []
     shown: set[str] = set()
@@ -52,7 +52,7 @@ def prepare(
             acts += _acts_of_call(at, event)
             if at.severed:
                 acts.append(Act(handover.die, at, (), at.ended, chained=True))
-            if (at.unknown or at.faulted) and at.mishap not in claimed:
+            if (at.unknown or at.faulted) and at.fault_rule not in declared:
                 acts += [Act(handover.harm, at, (), at.ended)] * 2
         elif isinstance(event, Death):
             acts.append(Act(handover.die, at, (), at.ended))
@@ -68,7 +68,7 @@ def prepare(
         shown=shown,
         lost=_undismissed(moments) - shown,
     )
-    return Mailboxes(claimed, terms), acts
+    return Mailboxes(declared, terms), acts
 
 
 def _undismissed(moments: list[Moment]) -> set[str]:

@@ -27,9 +27,9 @@ from mailwright_conformance.model.values import (
     is_plain,
     is_unstorable,
 )
-from mailwright_sim.history import Call
+from mailwright_sim.execution.history import Call
 from mailwright_sim.protocol import Claim, Claimed, Delivery, Refusal
-from mailwright_sim.story import brief
+from mailwright_sim.show.events import brief
 
 _SHORT_LEASE_MS = 10 * SECOND_MS
 """A lease on real time that is shorter than this could run out while the harness is busy."""
@@ -54,7 +54,7 @@ def claim(state: Mailboxes, at: Moment, request: Claim, result: Claimed | None) 
     state.unreadable -= result.unreadable
     if state.unreadable < 0:
         expected = "only a damaged record is reported as unreadable, and only once"
-        state.breach(at.mishap or "store.poison", expected)
+        state.breach(at.fault_rule or "store.poison", expected)
         state.unreadable = 0
 
 
@@ -71,7 +71,12 @@ def _bar(run: Run, request: Claim) -> str | None:
 
 def _check_not_withheld(state: Mailboxes, at: Moment, run: Run, request: Claim) -> None:
     """With no contention, a run that accepts mail gets some. A loss is left to the drain."""
-    if at.alone and not at.mishap and run.started_on and run.start.producer == request.recipient:
+    if (
+        at.alone
+        and not at.fault_rule
+        and run.started_on
+        and run.start.producer == request.recipient
+    ):
         for id, mail in state.box(request.recipient).items():
             if mail.fates == FRESH and id in state.terms.shown:
                 rule = "delivery.inbound" if run.has_tool else "switch.off"
@@ -83,12 +88,12 @@ def take(state: Mailboxes, at: Moment, request: Claim, delivery: Delivery) -> No
     box, key = state.box(recipient), state.identify(recipient, id, delivery.body)
     if key is None:
         actual = f"{brief(id)} with the body {brief(delivery.body)}, which nobody sent there"
-        state.breach(at.mishap or "delivery.once", f"only mail for {brief(recipient)}", actual)
+        state.breach(at.fault_rule or "delivery.once", f"only mail for {brief(recipient)}", actual)
         return
     mail = box[id] = box.pop(key)
     offers = _offers(state, at, mail, delivery)
     _check_content(state, at, mail, delivery)
-    if _has_a_place(mail) and "order.fifo" in state.claimed:
+    if _has_a_place(mail) and "order.fifo" in state.declared:
         _check_order(state, box, mail, id)
     taint = _checked_taint(state, mail, delivery)
     if request.run is not None:
@@ -162,7 +167,9 @@ def _check_content(state: Mailboxes, at: Moment, mail: Mail, delivery: Delivery)
     sent = mail.sent.began
     if delivery.body != mail.body and not is_unstorable(mail.body):
         rules = "delivery.once" if is_plain(mail.body) else ("text.exact", "delivery.once")
-        state.breach(at.mishap or rules, f"the body {brief(mail.body)}", brief(delivery.body), sent)
+        state.breach(
+            at.fault_rule or rules, f"the body {brief(mail.body)}", brief(delivery.body), sent
+        )
     if delivery.sender != mail.sender:
         assert isinstance(mail.sent.event, Call)
         stamped = getattr(mail.sent.event.request, "run", None) is not None
@@ -207,5 +214,7 @@ def _checked_taint(state: Mailboxes, mail: Mail, delivery: Delivery) -> Taints:
 
 def _merge(state: Mailboxes, name: str, taint: Taints) -> None:
     run = state.runs[name]
-    merged = run.taint.merged(taint) if "taint.merge" in state.claimed else run.taint.perhaps(taint)
+    merged = (
+        run.taint.merged(taint) if "taint.merge" in state.declared else run.taint.perhaps(taint)
+    )
     state.runs[name] = replace(run, taint=merged)

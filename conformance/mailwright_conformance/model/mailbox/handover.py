@@ -19,7 +19,7 @@ from mailwright_conformance.model.mailbox.state import (
 from mailwright_conformance.model.moments import Moment
 from mailwright_conformance.model.values import ANY_TAINT, UNKNOWN, is_name
 from mailwright_sim import protocol as p
-from mailwright_sim.story import brief
+from mailwright_sim.show.events import brief
 
 # A retry may grant five more handovers, or just one.
 _RETRIED = {Fate("pending", failures, retried=True) for failures in (0, FAILED_HANDOVERS - 1)}
@@ -89,7 +89,7 @@ def _transition(
     elif unfit := frozenset(fate for fate in fates if not outcomes(fate)):
         state.box(recipient)[id] = replace(mail, fates=unfit)
     else:
-        lost = at.mishap or mail.suspect
+        lost = at.fault_rule or mail.suspect
         expected = f"ok, as {brief(id)} is {tell_fates(fates)}"
         rules = state.loss_rules(recipient, mail, at) if lost else rule
         state.breach(rules, expected, "", mail.changed)
@@ -105,18 +105,18 @@ def tamper(state: Mailboxes, at: Moment, request: p.Tamper, result: object) -> N
         state.unreadable += 1
         readable = mail.fates if request.damage == "redirect" or at.unknown else frozenset()
         box[request.id] = replace(mail, fates=readable | {GONE, SET_ASIDE}, suspect="store.poison")
-        if "store.poison" not in state.claimed:
+        if "store.poison" not in state.declared:
             harm(state, at)
         return
     rule = "taint.unknown" if request.damage == "no-taint" else "taint.partial"
-    sure = rule in state.claimed and not at.unknown
+    sure = rule in state.declared and not at.unknown
     fates = mail.fates if sure else mail.fates | {GONE}
     taint = UNKNOWN if sure else ANY_TAINT
     box[request.id] = replace(mail, taint=taint, taint_rule=rule, fates=fates)
 
 
 def harm(state: Mailboxes, at: Moment) -> None:
-    """The backend makes no promise about this mishap, so any message may be lost to it."""
+    """The backend makes no promise about this fault_rule, so any message may be lost to it."""
     state.move_all(at, lambda fate: {fate, GONE})
 
 

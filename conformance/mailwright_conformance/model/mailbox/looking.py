@@ -13,8 +13,8 @@ from mailwright_conformance.model.mailbox.state import (
 from mailwright_conformance.model.moments import Moment
 from mailwright_conformance.model.values import is_name, is_unstorable
 from mailwright_sim import protocol as p
-from mailwright_sim.history import Drained
-from mailwright_sim.story import brief
+from mailwright_sim.execution.history import Drained
+from mailwright_sim.show.events import brief
 
 
 def list_mail(state: Mailboxes, at: Moment, request: p.ListMail, result: p.Listing | None) -> None:
@@ -30,12 +30,12 @@ def list_mail(state: Mailboxes, at: Moment, request: p.ListMail, result: p.Listi
             box[entry.id] = replace(box.pop(seen[0]), fates=seen[1])
     listed = {entry.id for entry in result.messages}
     if len(listed) < len(result.messages):
-        state.breach(at.mishap or "delivery.once", "each message is listed once")
+        state.breach(at.fault_rule or "delivery.once", "each message is listed once")
     for id, mail in box.items():
         if id not in listed and GONE not in mail.fates:
             _check_pruned(state, at, recipient, id, mail)
     kept, keep = sum(entry.status in FINISHED for entry in result.messages), state.terms.keep
-    if keep is not None and kept > keep and not at.mishap:
+    if keep is not None and kept > keep and not at.fault_rule:
         state.breach("cap.keep", f"at most {keep} finished messages are kept", f"{kept} are")
 
 
@@ -57,14 +57,14 @@ def _shown_fates(
     """The listed message's key, and those of its fates that fit the entry."""
     key = state.identify(recipient, entry.id, entry.body)
     if key is None:
-        if at.mishap != "store.poison":
-            state.breach(at.mishap or "delivery.once", "only mail that was sent", brief(entry))
+        if at.fault_rule != "store.poison":
+            state.breach(at.fault_rule or "delivery.once", "only mail that was sent", brief(entry))
         return None
     mail = state.box(recipient)[key]
     if mail.suspect == "store.poison":
         return None
     if entry.body != mail.body and not is_unstorable(mail.body):
-        rules = at.mishap or ("text.exact", "delivery.once")
+        rules = at.fault_rule or ("text.exact", "delivery.once")
         state.breach(rules, f"the body {brief(mail.body)}", brief(entry), mail.sent.began)
     fates = state.fates(mail, at)
     if fitting := frozenset(fate for fate in fates if _may_show(fate, entry.status)):
@@ -73,9 +73,9 @@ def _shown_fates(
     if "dismissed" in statuses:
         rule = "dismiss.unread"
     elif statuses & {"claimed", "set-aside"} or any(fate.failures for fate in fates):
-        rule = "fault.honest" if at.mishap == "fault.honest" else "crash.handover"
+        rule = "fault.honest" if at.fault_rule == "fault.honest" else "crash.handover"
     else:
-        rule = at.mishap or "delivery.once"
+        rule = at.fault_rule or "delivery.once"
     expected = f"{brief(entry.id)} is {tell_fates(fates)}"
     state.breach(mail.suspect or rule, expected, f"it is listed as {entry.status}", mail.changed)
     return key, fates | {Fate(entry.status)}
@@ -101,13 +101,13 @@ def _check_pruned(state: Mailboxes, at: Moment, recipient: str, id: str, mail: M
         pruning = keep is not None and len(finished) >= keep
         dismissed = not pruning and state.must_be(mail, at, ["dismissed"])
         rule = "dismiss.unread" if dismissed else "cap.keep"
-        if rule in state.claimed:
-            state.breach(at.mishap or rule, expected, "it is not listed", mail.changed)
+        if rule in state.declared:
+            state.breach(at.fault_rule or rule, expected, "it is not listed", mail.changed)
 
 
 def _is_older(state: Mailboxes, mail: Mail, other: Mail) -> bool:
     by_clock = mail.sent.now_ms < other.sent.now_ms and not other.sent.stepped_back
-    return mail.sent.precedes(other.sent) and (by_clock or "order.fifo" in state.claimed)
+    return mail.sent.precedes(other.sent) and (by_clock or "order.fifo" in state.declared)
 
 
 def wait_mail(state: Mailboxes, at: Moment, request: p.WaitMail, result: p.Waited | None) -> None:
@@ -115,7 +115,7 @@ def wait_mail(state: Mailboxes, at: Moment, request: p.WaitMail, result: p.Waite
         return
     box = state.box(request.recipient).values()
     if result.mail and at.alone and not any(state.may_be(m, at, ["pending"]) for m in box):
-        if at.mishap != "store.poison":
+        if at.fault_rule != "store.poison":
             state.breach("wake.never-missed", "mail=False, as there is none to claim")
     elif not result.mail and any(state.must_be(mail, at, ["pending"]) for mail in box):
         state.breach("wake.never-missed", "mail=True, as there is some to claim")

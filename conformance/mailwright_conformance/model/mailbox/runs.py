@@ -6,7 +6,7 @@ from mailwright_conformance.model.mailbox.state import Fate, Mailboxes, Run
 from mailwright_conformance.model.moments import Moment
 from mailwright_conformance.model.values import BOTH, Taints, exactly, flags_of, is_name
 from mailwright_sim import protocol as p
-from mailwright_sim.story import brief
+from mailwright_sim.show.events import brief
 
 _TOOL = "message_send"
 
@@ -104,7 +104,7 @@ def roster(state: Mailboxes, at: Moment, request: p.Roster, result: p.LiveRuns |
             state.breach("roster.live", f"no run {brief(name)} of {brief(producer)}")
     for name, run in state.runs.items():
         if run.live and name not in listed:
-            rule = "fault.honest" if at.mishap == "fault.honest" else "roster.live"
+            rule = "fault.honest" if at.fault_rule == "fault.honest" else "roster.live"
             state.breach(rule, f"the live run {brief(name)} is listed")
 
 

@@ -13,7 +13,7 @@ from mailwright_conformance.model.mailbox.state import (
 from mailwright_conformance.model.moments import Moment
 from mailwright_conformance.model.values import ANY_TAINT, UNKNOWN, is_name, text_refusals
 from mailwright_sim.protocol import Send, Sent
-from mailwright_sim.story import brief
+from mailwright_sim.show.events import brief
 
 _COUNTED = ("pending", "claimed")
 
@@ -51,7 +51,7 @@ def _stamped(state: Mailboxes, at: Moment, request: Send) -> Mail:
     if request.run is not None:
         run = state.run(request.run, at)
         sender, taint, rule = run.start.producer, run.taint, "taint.stamp"
-    taint = taint if rule in state.claimed else ANY_TAINT
+    taint = taint if rule in state.declared else ANY_TAINT
     return Mail(sender, request.body, request.reply_to, at, taint, rule, at.began)
 
 
@@ -87,7 +87,7 @@ def _check_no_twin(state: Mailboxes, at: Moment, twins: dict[str, Mail]) -> None
     """One that was lost is left to the drain, which names the rule behind that."""
     for id, twin in twins.items():
         waits = state.must_be(twin, at, _COUNTED) and id not in state.terms.lost
-        if waits and "dedup.pending" in state.claimed:
+        if waits and "dedup.pending" in state.declared:
             rule = "dedup.pending" if state.must_be(twin, at, ["pending"]) else "crash.handover"
             state.breach(rule, f"the id of the copy that waits, {brief(id)}", "", twin.sent.began)
 
@@ -96,7 +96,7 @@ def _check_room(state: Mailboxes, at: Moment, recipient: str) -> None:
     cap, box = state.terms.pending_cap, state.box(recipient)
     if cap is None or len(box) < cap:
         return
-    if "cap.pending" not in state.claimed:
+    if "cap.pending" not in state.declared:
         if may_be_full(state, at, recipient):  # It is free to make room by dropping mail.
             state.move_all(at, lambda fate: {fate, GONE}, recipient)
         return
@@ -120,7 +120,7 @@ def _was_lost_earlier(state: Mailboxes, at: Moment, recipient: str, id: str) -> 
     if id not in state.terms.lost:
         return False
     cause = state.loss_rules(recipient, state.box(recipient)[id], at)
-    return cause in ("delivery.waits", at.mishap)
+    return cause in ("delivery.waits", at.fault_rule)
 
 
 def _blame_shared_id(state: Mailboxes, earlier: Mail, mail: Mail) -> None:
@@ -144,6 +144,6 @@ def _absorb_unanswered(
             mail = replace(
                 mail, sent=twin.sent, fates=mail.fates | waiting, taint=taint.perhaps(twin.taint)
             )
-            if "dedup.pending" in state.claimed:
+            if "dedup.pending" in state.declared:
                 box[id] = replace(twin, fates=twin.fates - waiting)
     return mail

@@ -13,7 +13,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from mailwright_conformance.limits import FAILED_HANDOVERS, MINUTE_MS
-from mailwright_conformance.model.base import Claims, Model, Rules, Undefined, is_unnamed
+from mailwright_conformance.model.base import DeclaredRules, Model, Rules, Undefined, is_unnamed
 from mailwright_conformance.model.moments import Moment
 from mailwright_conformance.model.values import CLEAN, Taints
 from mailwright_sim.protocol import Profile, Refusal, StartRun
@@ -88,15 +88,15 @@ class Mailboxes(Model):
         "interlock": "taint.interlock",
     }
 
-    def __init__(self, claimed: Claims, terms: Terms) -> None:
-        self.claimed, self.terms = claimed, terms
+    def __init__(self, declared: DeclaredRules, terms: Terms) -> None:
+        self.declared, self.terms = declared, terms
         self.boxes: dict[str, dict[str, Mail]] = {}
         self.runs: dict[str, Run] = {}
         self.switched_off: frozenset[str] = frozenset()
         self.unreadable = 0
 
     def copy(self) -> Self:
-        twin = type(self)(self.claimed, self.terms)
+        twin = type(self)(self.declared, self.terms)
         twin.boxes = {recipient: box.copy() for recipient, box in self.boxes.items()}
         twin.runs, twin.switched_off = self.runs.copy(), self.switched_off
         twin.unreadable = self.unreadable
@@ -142,7 +142,7 @@ class Mailboxes(Model):
     def failed(self, claim: Fate) -> set[Fate]:
         """What becomes of a claim whose handover fails."""
         again = Fate("pending", claim.failures + 1, claim.retried)
-        if "crash.handover" not in self.claimed:
+        if "crash.handover" not in self.declared:
             return {Fate("pending", 1), SET_ASIDE, GONE}
         return {again if again.failures < FAILED_HANDOVERS else SET_ASIDE}
 
@@ -165,15 +165,15 @@ class Mailboxes(Model):
         """Who answers for an acknowledged message that is not where it should be."""
         if mail.suspect:
             return mail.suspect
-        if at.mishap in ("fault.honest", "store.poison"):
-            return at.mishap
+        if at.fault_rule in ("fault.honest", "store.poison"):
+            return at.fault_rule
         waited = at.deaths > mail.sent.deaths or at.highest_ms - mail.sent.now_ms >= MINUTE_MS
-        if waited and "delivery.waits" in self.claimed.excused:
+        if waited and "delivery.waits" in self.declared.excused:
             return "delivery.waits"
         if any(fate.failures or fate.retried or fate.status == "claimed" for fate in mail.fates):
             return "crash.handover"
-        if at.mishap:
-            return at.mishap
+        if at.fault_rule:
+            return at.fault_rule
         if waited:
             return "delivery.waits"
         if self.terms.keep is not None and len(self.box(recipient)) > self.terms.keep:

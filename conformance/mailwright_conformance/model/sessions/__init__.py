@@ -5,21 +5,13 @@ from collections.abc import Callable
 from math import inf
 from typing import Any
 
-from mailwright_conformance.model.base import Act, Claims
+from mailwright_conformance.model.base import Act, DeclaredRules
 from mailwright_conformance.model.moments import Moment
-from mailwright_conformance.model.sessions import (
-    arrivals,
-    guards,
-    ledger,
-    lifetime,
-    reach,
-    reading,
-    sending,
-    turns,
-)
+from mailwright_conformance.model.sessions import arrivals, guards, lifetime
+from mailwright_conformance.model.sessions.operations import ledger, reach, reading, sending, turns
 from mailwright_conformance.model.sessions.state import ENDINGS, Sessions, Terms
 from mailwright_sim import protocol as p
-from mailwright_sim.history import Call, Death, Drained, History
+from mailwright_sim.execution.history import Call, Death, Drained, History
 
 OPERATIONS: dict[type, tuple[Callable[..., None], str]] = {
     p.Register: (reach.register, "reach.switch"),
@@ -50,7 +42,9 @@ OPERATIONS: dict[type, tuple[Callable[..., None], str]] = {
 _SENDS = (p.SendMessage, p.StartSession, p.Finish)
 
 
-def prepare(history: History, moments: list[Moment], claimed: Claims) -> tuple[Sessions, list[Act]]:
+def prepare(
+    history: History, moments: list[Moment], declared: DeclaredRules
+) -> tuple[Sessions, list[Act]]:
     acts: list[Act] = []
     for at in moments:
         event = at.event
@@ -58,13 +52,13 @@ def prepare(history: History, moments: list[Moment], claimed: Claims) -> tuple[S
             acts.append(_act_of_call(at, event, moments))
             if at.severed:
                 acts.append(Act(lifetime.die, at, (), at.ended, chained=acts[-1].ended == at.ended))
-            if (at.unknown or at.faulted) and at.mishap not in claimed:
+            if (at.unknown or at.faulted) and at.fault_rule not in declared:
                 acts += [Act(lifetime.harm, at, (), at.ended)] * 2
         elif isinstance(event, Drained):
             acts.append(Act(lifetime.drained, at, (event,), at.ended))
         elif isinstance(event, Death) or (isinstance(event, Call) and _lets_go(event)):
             acts.append(Act(lifetime.die, at, (), at.ended))
-    return Sessions(claimed, _terms(history, moments)), acts
+    return Sessions(declared, _terms(history, moments)), acts
 
 
 def _lets_go(call: Call[Any]) -> bool:

@@ -15,7 +15,7 @@ from mailwright_conformance.model.sessions.lifetime import (
 from mailwright_conformance.model.sessions.state import WAITING, Letter, Range, Sessions
 from mailwright_conformance.model.values import is_plain, is_unstorable
 from mailwright_sim import protocol as p
-from mailwright_sim.story import brief
+from mailwright_sim.show.events import brief
 
 
 def receive(
@@ -28,7 +28,7 @@ def receive(
     for envelope in result.messages:
         letter = state.identify(envelope.id, envelope.sender, key, envelope.body)
         if letter is None or letter.target != key:
-            rules = at.mishap or ("land.envelope", "land.idle")
+            rules = at.fault_rule or ("land.envelope", "land.idle")
             state.breach(rules, f"only mail for {brief(key)}", brief(envelope))
             continue
         _check_offered(state, at, letter, envelope)
@@ -37,7 +37,7 @@ def receive(
         letters.append(letter)
     _check_order(state, key, letters)
     for id in due:
-        if id in state.letters and state.letters[id].stage in WAITING:
+        if id in state.letters and state.letters[id].progress in WAITING:
             _note_absence(state, at, id, state.letters[id])
     return letters
 
@@ -51,7 +51,7 @@ def _receive_unseen(state: Sessions, at: Moment, key: str, due: Sequence[str]) -
             state.move(id, at, "unsure")
     for id, letter in state.letters.items():
         if letter.sender == key and not letter.told:
-            state.move(id, letter.changed, letter.stage, told=None)
+            state.move(id, letter.changed, letter.progress, told=None)
     return letters
 
 
@@ -68,16 +68,16 @@ def _check_offered(state: Sessions, at: Moment, letter: Letter, envelope: p.Enve
     if may_be_offered_again(state, at, letter):
         return
     changed = letter.sent.began, letter.changed.began
-    if letter.stage not in WAITING:
+    if letter.progress not in WAITING:
         rules: Rules = rule_of(letter), "delivery.once"
-        if letter.stage in ("expired", "undeliverable"):
-            revived = letter.stage == "expired" and at.now_ms < letter.changed.now_ms
+        if letter.progress in ("expired", "undeliverable"):
+            revived = letter.progress == "expired" and at.now_ms < letter.changed.now_ms
             rules = "clock.steps" if revived and at.stepped_back else "expiry.held"
         elif envelope.redelivery:
             rules = "crash.handover", rule_of(letter)
-        expected = f"{brief(envelope.id)} is not delivered, being {letter.stage}"
+        expected = f"{brief(envelope.id)} is not delivered, being {letter.progress}"
         state.breach(rules, expected, f"{brief(letter.target)} got it", *changed)
-    elif envelope.redelivery != bool(letter.failures) and at.mishap != "fault.honest":
+    elif envelope.redelivery != bool(letter.failures) and at.fault_rule != "fault.honest":
         expected = f"{brief(envelope.id)} has redelivery={not envelope.redelivery}"
         state.breach("crash.handover", expected, f"redelivery={envelope.redelivery}", *changed)
 
@@ -85,7 +85,7 @@ def _check_offered(state: Sessions, at: Moment, letter: Letter, envelope: p.Enve
 def _check_envelope(state: Sessions, at: Moment, letter: Letter, envelope: p.Envelope) -> None:
     sent = letter.sent.began
     if letter.kind != "reply" and envelope.body != letter.text and not is_unstorable(letter.text):
-        rule = at.mishap or ("land.envelope" if is_plain(letter.text) else "text.exact")
+        rule = at.fault_rule or ("land.envelope" if is_plain(letter.text) else "text.exact")
         state.breach(rule, f"the body {brief(letter.text)}", brief(envelope.body), sent)
     short = is_plain(letter.text) and len(letter.text) <= MESSAGE_BYTES // 2
     if letter.kind == "reply" and short and letter.text not in envelope.body:
@@ -104,7 +104,11 @@ def _check_order(state: Sessions, key: str, letters: list[Letter]) -> None:
     """Within this reply, and against the mail that it leaves for a later one."""
     later = [letter for id, letter in state.mail_for(key) if id in state.terms.shown]
     for first, second in chain(combinations(letters, 2), product(letters, later)):
-        if second.sent.precedes(first.sent) and first.stage in WAITING and second.stage in WAITING:
+        if (
+            second.sent.precedes(first.sent)
+            and first.progress in WAITING
+            and second.progress in WAITING
+        ):
             if first.failures or second.failures or second.quiet:
                 continue
             held = first.landing == second.landing == "held" and not first.sent.stepped_back
@@ -119,7 +123,7 @@ def _check_order(state: Sessions, key: str, letters: list[Letter]) -> None:
 
 def _note_absence(state: Sessions, at: Moment, id: str, letter: Letter) -> None:
     if may_expire(state, at, letter):
-        state.move(id, at, "expired" if "expiry.held" in state.claimed else "unsure")
+        state.move(id, at, "expired" if "expiry.held" in state.declared else "unsure")
         return
     expected = f"{brief(letter.text)} is delivered to {brief(letter.target)} now"
     state.breach(loss_rules(state, at, id, letter), expected, "", letter.sent.began)
@@ -151,27 +155,27 @@ def check_notices(
     if not (complete and state.sessions[key].connected):
         return
     for id, letter in state.letters.items():
-        ended = letter.stage in ("expired", "undeliverable")
+        ended = letter.progress in ("expired", "undeliverable")
         if ended and letter.sender == key and letter.told is False and letter.kind != "reply":
-            expected = f"a notice that {brief(letter.text)} is {letter.stage}"
-            state.breach(at.mishap or "expiry.held", expected, "", letter.sent.began)
-            state.move(id, at, letter.stage, told=None)
+            expected = f"a notice that {brief(letter.text)} is {letter.progress}"
+            state.breach(at.fault_rule or "expiry.held", expected, "", letter.sent.began)
+            state.move(id, at, letter.progress, told=None)
 
 
 def note_ending(state: Sessions, at: Moment, id: str, outcome: str) -> None:
     """A notice or the ledger says that this message expired or was undeliverable."""
     letter = state.letters[id]
-    if outcome == letter.stage or may_be_offered_again(state, at, letter):
+    if outcome == letter.progress or may_be_offered_again(state, at, letter):
         return
     if outcome == "expired" and may_expire(state, at, letter):
         return
-    overdue = letter.stage == "expired" and not letter.told
+    overdue = letter.progress == "expired" and not letter.told
     if outcome == "undeliverable" and overdue and not state.is_reachable(letter.target):
         return  # Both applied by the time that the backend looked.
     rule = "expiry.held" if letter.kind == "message" else "start.session"
     state.breach(
         "clock.steps" if at.stepped_back and outcome == "expired" else rule,
-        f"{brief(id)} is {'still waiting' if letter.stage in WAITING else letter.stage}",
+        f"{brief(id)} is {'still waiting' if letter.progress in WAITING else letter.progress}",
         f"it is said to be {outcome}",
         letter.sent.began,
         letter.changed.began,

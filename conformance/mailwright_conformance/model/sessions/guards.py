@@ -11,7 +11,7 @@ from mailwright_conformance.model.sessions.state import (
     Sessions,
 )
 from mailwright_sim import protocol as p
-from mailwright_sim.story import brief
+from mailwright_sim.show.events import brief
 
 
 def is_duplicate(state: Sessions, at: Moment, request: p.SendMessage) -> bool | None:
@@ -81,7 +81,7 @@ def pair_rule(state: Sessions, at: Moment, ends: frozenset[str]) -> str:
 def attend(state: Sessions, at: Moment, key: str) -> None:
     """Human input to this session."""
     session = state.sessions[key]
-    sure = session.phase in ("running", "asking") and "hops.human" in state.claimed
+    sure = session.phase in ("running", "asking") and "hops.human" in state.declared
     state.change(
         key,
         human=at,
@@ -89,7 +89,7 @@ def attend(state: Sessions, at: Moment, key: str) -> None:
         depth_rule="hops.human" if session.depth.most else session.depth_rule,
         fed=True,
     )
-    cut = False if "breaker.resets" in state.claimed else None
+    cut = False if "breaker.resets" in state.declared else None
     for ends, pair in state.pairs.items():
         if key in ends and pair.cut is not False:
             state.pairs[ends] = Pair(cut, just_reset=True)

@@ -4,8 +4,8 @@ from mailwright_conformance.limits import FAILED_HANDOVERS, HOLD_MS
 from mailwright_conformance.model.base import Rules
 from mailwright_conformance.model.moments import Moment
 from mailwright_conformance.model.sessions.state import WAITING, Letter, Session, Sessions
-from mailwright_sim.history import Drained
-from mailwright_sim.story import brief
+from mailwright_sim.execution.history import Drained
+from mailwright_sim.show.events import brief
 
 LANDING_RULES = {"started": "land.idle", "mid-turn": "land.running", "held": "land.held"}
 
@@ -13,22 +13,22 @@ LANDING_RULES = {"started": "land.idle", "mid-turn": "land.running", "held": "la
 def expire_overdue(state: Sessions, at: Moment, key: str | None = None) -> None:
     """A backend may put expiry off until a call looks at the mail from or to this session."""
     for id, letter in state.letters.items():
-        if letter.expires and letter.stage == "held":
+        if letter.expires and letter.progress == "held":
             concerned = key is None or key in (letter.sender, letter.target)
             if concerned and state.elapsed_ms(letter.sent, at).least > HOLD_MS:
                 state.move(id, at, "expired")
 
 
 def may_expire(state: Sessions, at: Moment, letter: Letter) -> bool:
-    if letter.stage not in WAITING or letter.expires is False:
+    if letter.progress not in WAITING or letter.expires is False:
         return False
-    return "expiry.held" not in state.claimed or state.elapsed_ms(letter.sent, at).most > HOLD_MS
+    return "expiry.held" not in state.declared or state.elapsed_ms(letter.sent, at).most > HOLD_MS
 
 
 def may_be_offered_again(state: Sessions, at: Moment, letter: Letter) -> bool:
     profile = state.terms.profile
-    if letter.stage != "handed" or profile.handover != "lease":
-        return letter.stage == "unsure"
+    if letter.progress != "handed" or profile.handover != "lease":
+        return letter.progress == "unsure"
     lapsed = profile.clock and at.highest_ms >= letter.changed.now_ms + (profile.lease_ms or 0)
     return lapsed or letter.holder is None
 
@@ -43,15 +43,15 @@ def rule_of(letter: Letter) -> str:
 def loss_rules(state: Sessions, at: Moment, id: str, letter: Letter) -> Rules:
     if id in state.terms.noticed and letter.kind == "message":
         return "clock.steps" if at.stepped_back else "expiry.held"
-    if at.mishap == "fault.honest" or (at.mishap and not letter.failures):
-        return at.mishap
+    if at.fault_rule == "fault.honest" or (at.fault_rule and not letter.failures):
+        return at.fault_rule
     return rule_of(letter)
 
 
 def cut_off_mail(state: Sessions, at: Moment, key: str) -> None:
     """The session has been disconnected or deleted."""
     expire_overdue(state, at, key)
-    sure = "expiry.held" in state.claimed
+    sure = "expiry.held" in state.declared
     for id, letter in state.mail_for(key):
         if not sure or may_expire(state, at, letter):
             state.move(id, at, "unsure")
@@ -79,12 +79,12 @@ def bury(state: Sessions, at: Moment, key: str) -> None:
     state.change(key, host=None, dying=False, phase="idle", mentioned=frozenset())
     stall(state, key)
     for id, letter in state.letters.items():
-        if letter.target == key and letter.stage in ("started", "mid-turn"):
+        if letter.target == key and letter.progress in ("started", "mid-turn"):
             state.move(id, at, "held")
-        elif letter.target == key and letter.stage == "handed":
+        elif letter.target == key and letter.progress == "handed":
             _orphan(state, at, id, letter)
         elif letter.sender == key and letter.told:
-            state.move(id, letter.changed, letter.stage, told=None)
+            state.move(id, letter.changed, letter.progress, told=None)
 
 
 def stall(state: Sessions, key: str) -> None:
@@ -96,7 +96,7 @@ def stall(state: Sessions, key: str) -> None:
 
 def _orphan(state: Sessions, at: Moment, id: str, letter: Letter) -> None:
     handover, failures = state.terms.profile.handover, letter.failures + 1
-    if handover == "lost" or "crash.handover" not in state.claimed or failures >= FAILED_HANDOVERS:
+    if handover == "lost" or "crash.handover" not in state.declared or failures >= FAILED_HANDOVERS:
         state.move(id, at, "unsure", failures=failures)
     elif handover == "lease":
         state.move(id, letter.changed, "handed", holder=None)
@@ -106,9 +106,9 @@ def _orphan(state: Sessions, at: Moment, id: str, letter: Letter) -> None:
 
 
 def harm(state: Sessions, at: Moment) -> None:
-    """The backend makes no promise about this mishap, so any message may be lost to it."""
+    """The backend makes no promise about this fault_rule, so any message may be lost to it."""
     for id, letter in state.letters.items():
-        if letter.stage in (*WAITING, "handed"):
+        if letter.progress in (*WAITING, "handed"):
             state.move(id, at, "unsure")
 
 
@@ -116,13 +116,13 @@ def drained(state: Sessions, at: Moment, event: Drained) -> None:
     profile = state.terms.profile
     for key in event.sessions:
         for id, letter in state.mail_for(key, (*WAITING, "handed")):
-            if letter.stage == "handed":
+            if letter.progress == "handed":
                 lease_ends_ms = letter.changed.now_ms + (profile.lease_ms or 0)
                 lost = letter.holder is None and profile.clock and at.now_ms > lease_ends_ms
             else:
                 lost = not (letter.quiet or may_expire(state, at, letter))
             if lost and state.sessions[key].host and not state.sessions[key].dying:
-                rules = "crash.handover" if letter.stage == "handed" else None
+                rules = "crash.handover" if letter.progress == "handed" else None
                 state.breach(
                     rules or loss_rules(state, at, id, letter),
                     f"{brief(letter.text)} is delivered to {brief(key)}",

@@ -9,7 +9,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from mailwright_conformance.limits import BUCKET_TOKENS, TOKEN_MS
-from mailwright_conformance.model.base import Claims, Model, is_unnamed
+from mailwright_conformance.model.base import DeclaredRules, Model, is_unnamed
 from mailwright_conformance.model.moments import Moment
 from mailwright_conformance.model.values import CLEAN, Taints
 from mailwright_sim.protocol import Landing, Profile, Refusal, Register
@@ -23,7 +23,7 @@ class Range(NamedTuple):
 ZERO = Range(0, 0)
 FULL_BUCKET_MS = BUCKET_TOKENS * TOKEN_MS
 
-Stage = Literal[
+Progress = Literal[
     "started", "mid-turn", "held", "handed", "delivered", "expired", "undeliverable", "unsure"
 ]
 WAITING = ("started", "mid-turn", "held")
@@ -72,7 +72,7 @@ class Letter(Struct, frozen=True):
     sent: Moment
     changed: Moment
     landing: Landing
-    stage: Stage
+    progress: Progress
     hop: Range
     hop_rule: str
     taint: Taints
@@ -121,8 +121,8 @@ class Sessions(Model):
         "interlock": "taint.sessions",
     }
 
-    def __init__(self, claimed: Claims, terms: Terms) -> None:
-        self.claimed, self.terms = claimed, terms
+    def __init__(self, declared: DeclaredRules, terms: Terms) -> None:
+        self.declared, self.terms = declared, terms
         self.sessions: dict[str, Session] = {}
         self.letters: dict[str, Letter] = {}
         self.pairs: dict[frozenset[str], Pair] = {}
@@ -130,7 +130,7 @@ class Sessions(Model):
         self.deleted: frozenset[str] = frozenset()
 
     def copy(self) -> Self:
-        twin = type(self)(self.claimed, self.terms)
+        twin = type(self)(self.declared, self.terms)
         twin.sessions, twin.letters = self.sessions.copy(), self.letters.copy()
         twin.pairs, twin.waits, twin.deleted = self.pairs.copy(), self.waits.copy(), self.deleted
         return twin
@@ -143,11 +143,13 @@ class Sessions(Model):
         session = self.sessions[key] = replace(self.sessions[key], **fields)
         return session
 
-    def move(self, id: str, at: Moment, stage: Stage, **fields: object) -> None:
-        self.letters[id] = replace(self.letters[id], stage=stage, changed=at, **fields)
+    def move(self, id: str, at: Moment, progress: Progress, **fields: object) -> None:
+        self.letters[id] = replace(self.letters[id], progress=progress, changed=at, **fields)
 
-    def mail_for(self, key: str, stages: Sequence[str] = WAITING) -> list[tuple[str, Letter]]:
-        return [(i, m) for i, m in self.letters.items() if m.target == key and m.stage in stages]
+    def mail_for(self, key: str, progresses: Sequence[str] = WAITING) -> list[tuple[str, Letter]]:
+        return [
+            (i, m) for i, m in self.letters.items() if m.target == key and m.progress in progresses
+        ]
 
     def identify(
         self, id: str, sender: str, target: str | None = None, text: str | None = None
@@ -175,7 +177,7 @@ class Sessions(Model):
         """
         if since is None:
             return Range(inf, inf)
-        if not self.terms.profile.clock or (at.stepped_back and "clock.steps" not in self.claimed):
+        if not self.terms.profile.clock or (at.stepped_back and "clock.steps" not in self.declared):
             return Range(0, inf)
         most = max(0, at.travel_after_ms - since.travel_before_ms)
         return Range(max(0, at.now_ms - since.highest_ms), most)

@@ -1,0 +1,123 @@
+"""What a scripted check works with: requests that have to end a certain way."""
+
+import itertools
+import time
+from collections.abc import Callable
+from typing import Any, TypeVar
+
+from mailwright_conformance.results.findings import Inapplicable
+from mailwright_conformance.rules import declared_rules
+from mailwright_sim.execution.history import Call
+from mailwright_sim.execution.world import World
+from mailwright_sim.protocol import R, Refusal, Request, Taint
+from mailwright_sim.show.events import brief, tell_outcome
+
+T = TypeVar("T")
+
+CLEAN = Taint(private=False, untrusted=False)
+PRIVATE = Taint(private=True, untrusted=False)
+UNTRUSTED = Taint(private=False, untrusted=True)
+BOTH = Taint(private=True, untrusted=True)
+TAINTS = {"clean": CLEAN, "private": PRIVATE, "untrusted": UNTRUSTED, "both": BOTH}
+
+_DEATH_NOTICE_SECONDS = 3
+
+
+class CheckFailed(Exception):
+    def __init__(self, expected: str, actual: str) -> None:
+        self.expected = expected
+        self.actual = actual
+
+
+class Driver:
+    """A check need not list what it needs: asking for what the backend lacks ends it."""
+
+    def __init__(self, world: World) -> None:
+        self.world = world
+        self.profile = world.history.profile
+        self._numbers = itertools.count(1)
+
+    def fresh_text(self) -> str:
+        return f"note{next(self._numbers):03}"
+
+    def call(self, agent: str, request: Request[R]) -> Call[R]:
+        """Make a request that may be done or refused."""
+        self.need(request.op)
+        call = self.world.call(agent, request)
+        if call.error is not None:
+            raise CheckFailed(f"`{request.op}` is done or refused", tell_outcome(call))
+        return call
+
+    def ok(self, agent: str, request: Request[R]) -> R:
+        call = self.call(agent, request)
+        if call.result is None:
+            raise CheckFailed(f"`{request.op}` is accepted", tell_outcome(call))
+        return call.result
+
+    def refused(self, agent: str, request: Request[Any], *codes: Refusal) -> None:
+        self.need(request.op)
+        call = self.world.call(agent, request)
+        if call.refusal not in codes:
+            raise CheckFailed(
+                f"`{request.op}` is refused: {' or '.join(codes)}", tell_outcome(call)
+            )
+
+    def expect(self, what: str, actual: T, expected: T) -> None:
+        if actual != expected:
+            if isinstance(actual, list) and isinstance(expected, list):
+                same = sum(1 for _ in itertools.takewhile(bool, map(_equal, actual, expected)))
+                if same > 2:
+                    what = f"{what}, after the first {same}"
+                    self.expect(what, actual[same:], expected[same:])
+            raise CheckFailed(f"{what}: {brief(expected)}", brief(actual))
+
+    def require(self, holds: object, expected: str, actual: object) -> None:
+        if not holds:
+            raise CheckFailed(expected, brief(actual))
+
+    def need(self, *ops: str) -> None:
+        for op in ops:
+            if not self.world.offers(op):
+                raise Inapplicable(f"the backend does not offer `{op}`")
+
+    def declares(self, rule: str) -> bool:
+        return rule in declared_rules(self.profile)
+
+    def need_rule(self, rule: str) -> None:
+        if not self.declares(rule):
+            raise Inapplicable(f"the backend does not claim {rule}")
+
+    def stop_clock(self) -> None:
+        """From here on, time moves only by `advance`."""
+        self.advance(0)
+        self.world.tick_ms = 0
+
+    def advance(self, ms: int) -> None:
+        if not self.profile.clock:
+            raise Inapplicable("the backend does not take its time from `now`")
+        self.world.advance(ms)
+
+    def kill(self, agent: str, *, reap: bool = True) -> None:
+        self.world.kill(agent, reap=reap)
+
+    def outstay_lease(self) -> None:
+        if self.profile.handover == "lease":
+            assert self.profile.lease_ms
+            self.advance(self.profile.lease_ms + 1)
+
+    def once_death_is_seen(self, look: Callable[[], T], seen: Callable[[T], object]) -> T:
+        """Look until a kill shows. A server needs a moment to see that a connection has gone."""
+        deadline = time.monotonic() + _DEATH_NOTICE_SECONDS
+        pause_seconds = 0.002
+        while not seen(found := look()) and time.monotonic() < deadline:
+            time.sleep(pause_seconds)
+            pause_seconds *= 2
+        return found
+
+
+def either(first: Taint, second: Taint) -> Taint:
+    return Taint(first.private or second.private, first.untrusted or second.untrusted)
+
+
+def _equal(first: object, second: object) -> bool:
+    return first == second

@@ -1,0 +1,184 @@
+"""The moves that mailbox checks are made of. Sends take turns among processes."""
+
+import itertools
+from typing import Any
+
+from mailwright_conformance.checks.check import ScriptedChecks
+from mailwright_conformance.checks.driver import CLEAN, CheckFailed, Driver
+from mailwright_conformance.limits import limit_in_force
+from mailwright_conformance.results.findings import Inapplicable
+from mailwright_sim.execution.history import Call
+from mailwright_sim.execution.world import World
+from mailwright_sim.protocol import (
+    Claim,
+    Confirm,
+    Delivery,
+    Dismiss,
+    LimitName,
+    ListMail,
+    MarkRead,
+    Refusal,
+    RunTaint,
+    Send,
+    StartRun,
+    Status,
+    Taint,
+)
+
+RECEIVER = "receiver"
+PERSON = "person"
+
+_EMPTY_CLAIMS = 3
+_LARGEST: dict[LimitName, int] = {"pending_cap": 10_000, "keep": 10_000, "max_body_bytes": 1 << 20}
+
+
+class MailboxDriver(Driver):
+    """Unless told otherwise, mail goes from `nightly` to `chat`."""
+
+    def __init__(self, world: World) -> None:
+        super().__init__(world)
+        self._senders = itertools.cycle(["sender1", "sender2"])
+        self._homes: dict[str, str] = {}
+        self._producers: dict[str, str] = {}
+
+    def limit(self, name: LimitName) -> int:
+        value = limit_in_force(self.profile, self.world.history.limits, name)
+        if value is None:
+            raise Inapplicable(f"the backend has no `{name}`")
+        if value > _LARGEST[name]:
+            raise Inapplicable(f"a fixed `{name}` over {_LARGEST[name]:,} is too large to reach")
+        return value
+
+    def within(self, name: LimitName, wanted: int) -> int:
+        """`wanted`, or the limit if that is lower."""
+        value = limit_in_force(self.profile, self.world.history.limits, name)
+        return wanted if value is None else min(wanted, value)
+
+    def need_room(self, name: LimitName, wanted: int) -> None:
+        if self.within(name, wanted) < wanted:
+            raise Inapplicable(f"`{name}` is fixed below {wanted}")
+
+    def start(
+        self,
+        producer: str,
+        taint: Taint = CLEAN,
+        *,
+        agent: str | None = None,
+        **settings: Any,
+    ) -> str:
+        """Start a run that has read content of this taint."""
+        run = f"{producer}-run{len(self._homes) + 1}"
+        self._homes[run], self._producers[run] = agent or next(self._senders), producer
+        self.started = self.ok(self.home(run), StartRun(run, producer, **settings))
+        if taint != CLEAN:
+            self.read(run, taint)
+        return run
+
+    def home(self, run: str) -> str:
+        return self._homes[run]
+
+    def read(self, run: str, taint: Taint) -> None:
+        self.ok(self.home(run), MarkRead(run, taint.private, taint.untrusted))
+
+    def taint(self, run: str) -> Taint:
+        return self.ok(self.home(run), RunTaint(run))
+
+    def send(self, body: str | None = None, **fields: Any) -> str:
+        agent, request = self._send(body, **fields)
+        self.need_room("max_body_bytes", len(request.body.encode()))
+        return self.ok(agent, request).id
+
+    def send_refused(self, *codes: Refusal, body: str | None = None, **fields: Any) -> None:
+        self.refused(*self._send(body, **fields), *codes)
+
+    def send_many(self, count: int, **fields: Any) -> list[str]:
+        self.need_room("pending_cap", count)
+        return [self.send(**fields) for _ in range(count)]
+
+    def claim(
+        self, to: str = "chat", *, run: str | None = None, agent: str = RECEIVER
+    ) -> list[Delivery]:
+        """Claim without confirming. An empty answer is asked again before it is believed."""
+        request = Claim(self._producers[run], run) if run else Claim(to)
+        for _ in range(_EMPTY_CLAIMS):
+            if messages := self.ok(self.home(run) if run else agent, request).messages:
+                return messages
+        return []
+
+    def claim_one(self, to: str = "chat", **who: Any) -> Delivery:
+        """Claim the only message that is pending."""
+        messages = self.claim(to, **who)
+        self.expect("messages claimed", len(messages), 1)
+        return messages[0]
+
+    def confirm(self, id: str, to: str = "chat", agent: str = RECEIVER) -> None:
+        if self.world.offers("confirm"):
+            self.ok(agent, Confirm(to, id))
+
+    def drain(
+        self, to: str = "chat", *, run: str | None = None, agent: str = RECEIVER
+    ) -> list[Delivery]:
+        """Claim and confirm until nothing is left."""
+        if run:
+            to, agent = self._producers[run], self.home(run)
+        calls = [event for event in self.world.history.events if isinstance(event, Call)]
+        sends = sum(isinstance(call.request, Send) for call in calls)
+        got: dict[str, Delivery] = {}
+        while messages := self.claim(to, run=run, agent=agent):
+            for message in messages:
+                if message.id in got:
+                    raise CheckFailed(
+                        "each message is delivered once", f"{message.id!r} came again"
+                    )
+                got[message.id] = message
+                self.confirm(message.id, to, agent)
+            if len(got) > sends:
+                raise CheckFailed("no more mail comes than was sent", f"{len(got)} messages")
+        return list(got.values())
+
+    def receive(self, to: str = "chat", **who: Any) -> Delivery:
+        """Take delivery of the only message that is pending."""
+        messages = self.drain(to, **who)
+        self.expect("messages delivered", len(messages), 1)
+        return messages[0]
+
+    def expect_mail(self, ids: list[str], to: str = "chat", **who: Any) -> None:
+        """Drain a mailbox, and expect just these messages, in any order."""
+        got = [message.id for message in self.drain(to, **who)]
+        self.expect(f"mail for {to}", sorted(got), sorted(ids))
+
+    def expect_no_delivery(self, agent: str, request: Claim) -> None:
+        """An empty answer and a refusal both conform."""
+        claimed = self.call(agent, request).result
+        self.expect("messages claimed", claimed.messages if claimed else [], [])
+
+    def dismiss(self, id: str, to: str = "chat") -> None:
+        self.ok(PERSON, Dismiss(to, id))
+
+    def on_file(self, to: str = "chat") -> dict[str, Status]:
+        return {stored.id: stored.status for stored in self.ok(PERSON, ListMail(to)).messages}
+
+    def files_named(self, part: str) -> list[str]:
+        """What has this in its name, in the store's folder or just outside it."""
+        folder = self.world.folder
+        return [
+            path.name for path in [*folder.rglob(f"*{part}*"), *folder.parent.glob(f"*{part}*")]
+        ]
+
+    def _send(
+        self,
+        body: str | None,
+        *,
+        to: str = "chat",
+        sender: str | None = None,
+        reply_to: str | None = None,
+        run: str | None = None,
+        agent: str | None = None,
+    ) -> tuple[str, Send]:
+        if sender is None:
+            sender = self._producers[run] if run else "nightly"
+        agent = self.home(run) if run else agent or next(self._senders)
+        return agent, Send(sender, to, self.fresh_text() if body is None else body, reply_to, run)
+
+
+check = ScriptedChecks("mailbox", MailboxDriver)

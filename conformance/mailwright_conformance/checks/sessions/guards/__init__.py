@@ -1,0 +1,1 @@
+"""Scripted checks of the limits that stop floods and loops between sessions."""

@@ -1,0 +1,1 @@
+"""What was selected, what each check found, and the one place that gives a verdict."""

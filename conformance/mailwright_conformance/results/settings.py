@@ -1,0 +1,94 @@
+"""What a run of the suite is asked to do: `[tool.mailwright]`, overridden by the command line."""
+
+import tomllib
+from pathlib import Path
+from typing import Annotated, Any
+
+import msgspec
+from msgspec import Meta, Struct
+
+_PATHS = ("baseline", "json", "junit", "html", "replays", "traffic_log")
+
+
+class SettingsError(Exception):
+    """The suite was asked for something that it cannot do. The text says what."""
+
+
+class Settings(Struct, frozen=True, forbid_unknown_fields=True, rename="kebab"):
+    backend: str = "files"
+    options: dict[str, str] = {}
+    profile: list[str] = []
+    rule: list[str] = []
+    check: list[str] = []
+    require: list[str] = []
+    require_stepping: bool = False
+    seed: Annotated[int, Meta(ge=0)] = 0
+    effort: Annotated[int, Meta(ge=1)] = 1
+    workers: Annotated[int, Meta(ge=1)] | None = None
+    timeout: Annotated[float, Meta(gt=0, le=86_400)] = 10
+    baseline: str | None = None
+    json: str | None = None
+    junit: str | None = None
+    html: str | None = None
+    replays: str | None = None
+    traffic_log: str | None = None
+
+
+class Invocation(Struct, frozen=True):
+    """Settings with absolute paths, the file that had a say, and where the backend is started."""
+
+    settings: Settings
+    source: str | None
+    directory: str
+    backend_from_file: bool
+
+
+def choose(given: dict[str, Any], here: Path) -> Invocation:
+    """`given` has what the command line said, by field name, with paths relative to `here`."""
+    source, table = _nearest_table(here)
+    home = source.parent if source else here
+    settings = _absolute(_convert(table, source), home)
+    if given.get("backend", settings.backend) != settings.backend:
+        # Options and known failures belong to the backend that the file names.
+        settings = msgspec.structs.replace(settings, options={}, baseline=None)
+    if given.keys() & {"profile", "rule", "check"}:
+        settings = msgspec.structs.replace(settings, profile=[], rule=[], check=[])
+    given = {**given, "options": {**settings.options, **given.get("options", {})}}
+    from_file = "backend" in table and "backend" not in given
+    return Invocation(
+        _absolute(msgspec.structs.replace(settings, **given), here),
+        str(source) if source else None,
+        str(home if from_file else here),
+        from_file,
+    )
+
+
+def read_toml(path: Path) -> dict[str, Any]:
+    try:
+        return tomllib.loads(path.read_text(encoding="utf-8-sig"))
+    except OSError as error:
+        raise SettingsError(f"cannot read {path}: {error.strerror}") from None
+    except ValueError as error:
+        raise SettingsError(f"{path} is not TOML in UTF-8: {error}") from None
+
+
+def _nearest_table(here: Path) -> tuple[Path | None, dict[str, Any]]:
+    for folder in [here, *here.parents]:
+        if (path := folder / "pyproject.toml").is_file():
+            tools = read_toml(path).get("tool")
+            table = tools.get("mailwright") if isinstance(tools, dict) else None
+            return (None, {}) if table is None else (path, table)
+    return None, {}
+
+
+def _convert(table: dict[str, Any], source: Path | None) -> Settings:
+    try:
+        return msgspec.convert(table, Settings)
+    except msgspec.ValidationError as error:
+        keys = ", ".join(Settings.__struct_encode_fields__)
+        raise SettingsError(f"{source}: [tool.mailwright]: {error}. It takes: {keys}") from None
+
+
+def _absolute(settings: Settings, folder: Path) -> Settings:
+    paths = {name: str(folder / path) for name in _PATHS if (path := getattr(settings, name))}
+    return msgspec.structs.replace(settings, **paths)

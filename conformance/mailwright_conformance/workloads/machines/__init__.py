@@ -1,0 +1,1 @@
+"""The Hypothesis state machines that choose the calls of a workload."""

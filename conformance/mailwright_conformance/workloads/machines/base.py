@@ -1,0 +1,115 @@
+"""What the state machines share, and how Hypothesis is made to run them the same way each time.
+
+A move's arguments never depend on a backend's replies: it draws a number, and `pick` turns that
+into one of the messages or runs that exist. So a seed gives the same moves for any backend that
+offers the same operations.
+"""
+
+import functools
+from collections.abc import Callable, Sequence
+from typing import Any, TypeVar
+
+import hypothesis
+from hypothesis import strategies as st
+from hypothesis.internal.conjecture.providers import AVAILABLE_PROVIDERS, HypothesisProvider
+from hypothesis.stateful import RuleBasedStateMachine, precondition, rule, run_state_machine_as_test
+
+from mailwright_conformance.workloads.player import AGENTS, Player
+from mailwright_sim.protocol.errors import BackendError
+
+T = TypeVar("T")
+Move = Callable[..., None]
+
+agents = st.sampled_from(AGENTS)
+numbers = st.integers(0, 59)
+flags = st.booleans()
+seldom = st.sampled_from([False, False, False, True])
+
+_MOVES_IN_A_RUN = 30
+_REQUESTS_IN_A_RUN = 200
+
+
+class Stop(BaseException):
+    """Leaves Hypothesis at once. It would take an `Exception` for a failure, and run that again."""
+
+    def __init__(self, error: BackendError | None = None) -> None:
+        self.error = error
+
+
+class Machine(RuleBasedStateMachine):
+    def __init__(self, player: Player) -> None:
+        super().__init__()
+        self.player = player
+
+    def can(self, *needs: str) -> bool:
+        """Each need is an operation, a rule, or `clock`."""
+        player = self.player
+        met = {*player.profile.operations, *player.judged, "clock" if player.profile.clock else ""}
+        return met.issuperset(needs)
+
+    def new_text(self) -> str:
+        return f"note {len(self.player.world.history.events)}"
+
+
+def pick(items: Sequence[T], number: int) -> T | None:
+    """Small numbers give the latest items."""
+    return items[-1 - number % len(items)] if items else None
+
+
+def move(*needs: str, **arguments: Any) -> Callable[[Move], Move]:
+    """A Hypothesis rule for backends that meet `needs`. It does nothing once a run is long."""
+
+    def decorate(function: Move) -> Move:
+        @functools.wraps(function)
+        def guarded(self: Machine, *given: object, **drawn: object) -> None:
+            try:
+                if len(self.player.world.history.events) < _REQUESTS_IN_A_RUN:
+                    function(self, *given, **drawn)
+            except BackendError as error:
+                raise Stop(error) from None
+
+        as_rule: Callable[[Move], Move] = rule(**arguments)
+        return precondition(lambda self: self.can(*needs))(as_rule(guarded))
+
+    return decorate
+
+
+class _EvenDraws(HypothesisProvider):
+    """Hypothesis mixes in constants from whichever modules are loaded, and caches them on disk.
+
+    That would make a run depend on the worker that it falls to. The machines draw nothing but
+    booleans and small integers, so this is all that has to be replaced.
+    """
+
+    def draw_integer(
+        self, min_value: int | None = None, max_value: int | None = None, **_: object
+    ) -> int:
+        assert self._random
+        assert min_value is not None
+        assert max_value is not None
+        return self._random.randint(min_value, max_value)
+
+
+AVAILABLE_PROVIDERS["mailwright"] = _EvenDraws
+
+
+def generate(new_machine: Callable[[], Machine], seed: int, runs: int) -> None:
+    """Run machines until there have been `runs`, or one raises `Stop`."""
+    settings = hypothesis.settings(
+        hypothesis.settings.get_profile("default"),
+        backend="mailwright",
+        database=None,
+        deadline=None,
+        derandomize=False,
+        max_examples=runs,
+        phases=[hypothesis.Phase.generate],
+        stateful_step_count=_MOVES_IN_A_RUN,
+        suppress_health_check=list(hypothesis.HealthCheck),
+        verbosity=hypothesis.Verbosity.quiet,
+    )
+    factory: Any = hypothesis.seed(seed)(lambda: new_machine())
+    try:
+        run_state_machine_as_test(factory, settings=settings)
+    except Stop as stop:
+        if stop.error:
+            raise stop.error from None

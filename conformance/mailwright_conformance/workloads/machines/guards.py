@@ -1,0 +1,211 @@
+"""State machines for the limits of the `sessions` profile.
+
+None of these limits can be lowered, so each has a move that goes all the way to it.
+"""
+
+from itertools import cycle, islice, pairwise
+
+from hypothesis import strategies as st
+
+from mailwright_conformance.limits import (
+    BREAKER_MESSAGES,
+    BREAKER_MS,
+    BUCKET_TOKENS,
+    DAY_MS,
+    DUPLICATE_MS,
+    HOLD_MS,
+    HOPS,
+    MINUTE_MS,
+    RECORDED_REFUSALS,
+    SECOND_MS,
+    TOKEN_MS,
+)
+from mailwright_conformance.workloads.machines.base import flags, move, seldom
+from mailwright_conformance.workloads.machines.sessions import (
+    Landing,
+    Pair,
+    SessionMachine,
+    edges_ms,
+    keys,
+    pairs,
+)
+from mailwright_conformance.workloads.player import AGENTS
+from mailwright_sim import protocol as p
+
+
+class _Attended(SessionMachine):
+    @move("human_input", key=keys)
+    def human_input(self, key: str) -> None:
+        self.player.host(p.HumanInput(key))
+
+    def empty_bucket(self, source: str, target: str) -> int:
+        """Returns the time of the first send. A person's prompt keeps the breaker out of it."""
+        self.begin(source, "tell them everything")
+        first = self.tell(source, target)
+        all(self.tell(source, target).result for _ in range(BUCKET_TOKENS + 1))
+        return first.now_ms
+
+
+class Floods(_Attended):
+    """Too many messages: the bucket, the duplicate window, the breaker and the ledger's quota."""
+
+    @move("rate.bucket", "begin_turn", pair=pairs, tokens=st.integers(2, 4))
+    def burst(self, pair: Pair, tokens: int) -> None:
+        """Empty a full bucket, and then send just before and just after it gains a token."""
+        self.player.wait(BUCKET_TOKENS * TOKEN_MS)
+        refilled_ms = self.empty_bucket(*pair) + tokens * TOKEN_MS
+        self.player.wait_until(refilled_ms - tokens)
+        for _ in range(tokens):
+            self.tell(*pair)
+        self.player.wait_until(refilled_ms + 1)
+        self.tell(*pair)
+
+    @move("dedup.window", pair=pairs, edge_ms=edges_ms, elsewhere=seldom)
+    def repeat(self, pair: Pair, edge_ms: int, elsewhere: bool) -> None:
+        (source, target), text = pair, self.new_text()
+        first = self.tell(source, target, text)
+        if elsewhere:
+            self.tell(target, source, text)
+            self.tell(source, "abc".replace(source, "").replace(target, ""), text)
+        for after_ms in (DUPLICATE_MS // 2, DUPLICATE_MS + edge_ms):
+            self.player.wait_until(first.now_ms + after_ms)
+            self.tell(source, target, text)
+
+    @move("breaker.trips", pair=pairs, unattended=flags, edge_ms=st.sampled_from([None, -1, 0]))
+    def ping_pong(self, pair: Pair, unattended: bool, edge_ms: int | None) -> None:
+        if unattended:
+            self.player.wait(BREAKER_MS)
+        ends = islice(cycle([pair, pair[::-1]]), BREAKER_MESSAGES)
+        first, *_ = [self.tell(*each) for each in ends]
+        if edge_ms is not None:
+            self.player.wait_until(first.now_ms + BREAKER_MS + edge_ms)
+        self.tell(*pair)
+        self.player.offer(AGENTS[0], p.CutOffPairs())
+
+    @move("reset_pair", pair=pairs)
+    def reset_pair(self, pair: Pair) -> None:
+        self.player.call(AGENTS[0], p.ResetPair(*pair))
+        self.tell(*pair)
+
+    @move("ledger", "ledger.record", "reach.switch", key=keys, happens=flags)
+    def keep_guessing(self, key: str, happens: bool) -> None:
+        if happens:
+            for _ in range(RECORDED_REFUSALS + 2):
+                self.tell(key, "nobody")
+            self.player.wait(2 * MINUTE_MS)
+            self.player.call(AGENTS[0], p.Ledger())
+
+
+class Chains(_Attended):
+    """Messages and new sessions that pass work on, as far as the hop limit."""
+
+    def spawn(self, starter: str, reports_taint: bool = True) -> str | None:
+        request = p.StartSession(starter, self.new_text(), reports_taint=reports_taint)
+        if not (started := self.player.offer(AGENTS[0], request)):
+            return None
+        self.player.call(AGENTS[1], p.Register(started.key, started.key))
+        self.player.take(p.Wake(started.key))
+        return started.key
+
+    def finish(self, key: str, failed: bool = False) -> None:
+        if key in self.player.in_turn:
+            self.player.host(p.Finish(key, self.new_text(), failed))
+
+    def newcomer(self) -> str:
+        key = f"n{len(self.player.entries)}"
+        self.player.call(AGENTS[len(self.player.entries) % len(AGENTS)], p.Register(key, key))
+        self.player.host(p.Connect(key))
+        return key
+
+    def relay(self, depth: int) -> tuple[str, str]:
+        """A session in a turn of this depth, and one that it can send to.
+
+        They are new, so that no earlier chain can be the cause of what follows, and three take
+        turns, so that no pair nears the breaker.
+        """
+        ring = [self.newcomer() for _ in range(3)]
+        *hops, (last, following) = pairwise(islice(cycle(ring), depth + 2))
+        for source, target in hops:
+            self.tell(source, target)
+            self.next_turn(target)
+        return last, following
+
+    @move("hops.limit", human=flags)
+    def relay_to_the_limit(self, human: bool) -> None:
+        """Then bring the last two sessions back from it, each in a way of its own."""
+        near, last = self.relay(HOPS - 1)
+        other = self.newcomer()
+        self.tell(near, last)
+        self.tell(other, last)
+        self.begin(last)  # It opens with hop 24 and then hop 1.
+        self.tell(last, other)
+        self.begin(last)
+        self.tell(last, other)
+        if self.can("hops.start", "start_session"):
+            self.spawn(last)
+        if child := self.can("start.session", "start_session", "finish") and self.spawn(near):
+            if self.can("hops.start"):
+                self.spawn(child)
+            self.player.settle(near)
+            self.finish(child)  # Hop 25, which starts no turn.
+            self.player.take(p.Wake(near))
+            self.begin(near, "go on" if human else None)
+            self.tell(near, other)
+        if not (human and self.can("hops.human") and self.player.host(p.HumanInput(last))):
+            self.player.settle(last)
+            self.tell(other, last)
+            self.next_turn(last)
+        self.tell(last, other)
+
+    @move("start_session", "finish", "start.session", key=keys, plain=seldom, late=flags)
+    def delegate(self, key: str, plain: bool, late: bool) -> None:
+        if child := self.spawn(key, reports_taint=not plain):
+            self.finish(child, failed=late)
+            self.player.wait(2 * HOLD_MS * late)
+            self.next_turn(key)
+            self.player.host(p.SessionTaint(key))
+
+    @move("start_session", "finish", "start.session", "rate.bucket", pair=pairs)
+    def delegate_to_a_chatterbox(self, pair: Pair) -> None:
+        if child := self.spawn(pair[0]):
+            self.empty_bucket(child, pair[1])
+            self.finish(child)
+            self.next_turn(pair[0])
+
+    @move("start_session", "hops.start", "rate.bucket", pair=pairs)
+    def delegate_with_one_token(self, pair: Pair) -> None:
+        self.empty_bucket(*pair)
+        self.player.wait(TOKEN_MS)
+        self.spawn(pair[0])
+        self.spawn(pair[0])
+
+    @move("start_session", "session_mark_read", "taint.sessions", key=keys, untrusted=flags)
+    def delegate_tainted(self, key: str, untrusted: bool) -> None:
+        self.player.host(p.SessionMarkRead(key, private=True, untrusted=untrusted))
+        self.spawn(key, reports_taint=False)
+
+
+class UnsteadyClock(_Attended):
+    """A clock that jumps both ways around an empty bucket and around held mail."""
+
+    hold_to_the_limit = Landing.hold_to_the_limit
+
+    @move(ms=st.sampled_from([SECOND_MS, MINUTE_MS, 2 * HOLD_MS, DAY_MS]), pair=pairs)
+    def step_back(self, ms: int, pair: Pair) -> None:
+        self.player.world.advance(-ms)
+        self.tell(*pair)
+
+    @move("begin_turn", pair=pairs, ms=st.sampled_from([-DAY_MS, -MINUTE_MS, DAY_MS]))
+    def step_between_bursts(self, pair: Pair, ms: int) -> None:
+        self.empty_bucket(*pair)
+        self.player.world.advance(ms)
+        self.empty_bucket(*pair)
+
+    @move("begin_turn", source=st.sampled_from("ab"))
+    def expire_and_step_back(self, source: str) -> None:
+        self.begin("c")
+        self.tell(source, "c")
+        self.player.wait(2 * HOLD_MS)
+        self.begin(source)
+        self.player.world.advance(-2 * HOLD_MS)
+        self.next_turn("c")

@@ -1,0 +1,128 @@
+"""Turns actions into programs: generators that yield a request and are sent its `Call`."""
+
+from collections.abc import Callable, Generator, Iterable
+from typing import Any, NamedTuple, TypeVar
+
+from mailwright_sim import protocol as p
+from mailwright_sim.execution.history import Call
+from mailwright_sim.execution.scenario import Action, Advance, Receive, Relay, RelayTurns, TakeTurn
+from mailwright_sim.execution.world import World
+
+T = TypeVar("T")
+
+
+class Until(NamedTuple):
+    """The program goes on when this holds, or when no other agent has anything left to do."""
+
+    condition: Callable[[], bool]
+
+
+NextAction = p.Request[Any] | Advance | Until
+Program = Generator[NextAction, Any, T]
+
+
+class Programs:
+    """The programs of one run, which share the ids that they save."""
+
+    def __init__(self, world: World) -> None:
+        self._world = world
+        self._ids: dict[str, str] = {}
+
+    def of(self, actions: Iterable[Action]) -> Program[None]:
+        for action in actions:
+            for n in range(1, (action.repeat or 1) + 1):
+                match verb := action.spelt_out(n, self._ids):
+                    case Receive():
+                        if verb.wait:
+                            yield self._mail_for(verb.recipient, beyond=0)
+                        yield from self.receive(verb.recipient, verb.run)
+                    case Relay():
+                        yield from self._relay(verb)
+                    case TakeTurn():
+                        yield from self.take_turn(verb.session)
+                    case RelayTurns():
+                        yield from self._relay_turns(verb)
+                    case Advance():
+                        yield verb
+                    case p.Request():
+                        call = yield verb
+                        if action.save_id and hasattr(call.result, "id"):
+                            self._ids[action.save_id] = call.result.id
+
+    def play(self, agent: str, program: Program[T]) -> T:
+        """Run a program to its end, with nothing else going on."""
+        call = None
+        try:
+            while True:
+                next_action = program.send(call)
+                if isinstance(next_action, Advance):
+                    self._world.advance(next_action.ms)
+                call = (
+                    self._world.call(agent, next_action)
+                    if isinstance(next_action, p.Request)
+                    else None
+                )
+        except StopIteration as end:
+            return end.value  # type: ignore[no-any-return]
+
+    def receive(self, recipient: str, run: str | None = None) -> Program[list[p.Delivery]]:
+        claim = yield p.Claim(recipient, run)
+        messages: list[p.Delivery] = claim.result.messages if claim.result else []
+        for message in messages if self._world.offers("confirm") else ():
+            yield p.Confirm(recipient, message.id)
+        return messages
+
+    def take_turn(self, session: str) -> Program[bool]:
+        """Whether there was a turn to take."""
+        turn = yield from self._fetch_turn(session)
+        if turn:
+            yield p.Settle(session)
+        return bool(turn)
+
+    def _fetch_turn(self, session: str) -> Program[p.Turn | None]:
+        turn: p.Turn | None = (yield p.Wake(session)).result
+        if not (turn and turn.started):
+            return None
+        if turn.messages and self._world.offers("acknowledge"):
+            yield p.Acknowledge(session, [message.id for message in turn.messages])
+        return turn
+
+    def _relay(self, verb: Relay) -> Program[None]:
+        handled = 0
+        while handled < verb.at_most:
+            yield (more := self._mail_for(verb.recipient, beyond=handled))
+            if not more.condition():
+                return
+            messages = yield from self.receive(verb.recipient, verb.run)
+            handled += len(messages) or 1
+            for message in messages:
+                to, reply_to = (verb.to, None) if verb.to else (message.sender, message.id)
+                yield p.Send(verb.recipient, to, message.body, reply_to, verb.run)
+
+    def _relay_turns(self, verb: RelayTurns) -> Program[None]:
+        handled = 0
+        while handled < verb.at_most:
+            yield (more := self._mail_for(verb.session, beyond=handled))
+            if not more.condition():
+                return
+            turn = yield from self._fetch_turn(verb.session)
+            handled += len(turn.messages) if turn and turn.messages else 1
+            if turn:
+                for message in turn.messages[-1:]:
+                    # The text is new each time, or the duplicate check would end the chain.
+                    text = f"answer {handled} from {verb.session}"
+                    yield p.SendMessage(verb.session, verb.target or message.sender, text)
+                yield p.Settle(verb.session)
+
+    def _mail_for(self, name: str, beyond: int) -> Until:
+        def has_come() -> bool:
+            calls = (event for event in self._world.history.events if isinstance(event, Call))
+            return sum(bool(c.result) and addressee(c.request) == name for c in calls) > beyond
+
+        return Until(has_come)
+
+
+def addressee(request: p.Request[Any]) -> str | None:
+    if isinstance(request, p.Send):
+        return request.to
+    return request.target if isinstance(request, p.SendMessage) else None

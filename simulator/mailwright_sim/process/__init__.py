@@ -1,0 +1,1 @@
+"""Starts, pools and reaps the processes of a backend."""

@@ -1,0 +1,200 @@
+"""One process of a backend. Every wait on it is bounded in real time, and every buffer in size."""
+
+import contextlib
+import os
+import select
+import signal
+import threading
+import time
+from collections.abc import Callable
+from io import FileIO
+from typing import Any, NoReturn
+
+import psutil
+
+from mailwright_sim.process.reaper import kill_tree
+from mailwright_sim.process.spawner import Spawner
+from mailwright_sim.protocol import R, Request, WaitMail
+from mailwright_sim.protocol.errors import BackendError
+from mailwright_sim.protocol.wire import Reply, decode_reply, encode_request
+from mailwright_sim.stepping.interceptor import Interceptor
+
+MAX_REPLY_BYTES = 16 * 1024 * 1024
+_STDERR_TAIL_BYTES = 2000
+_CHUNK_BYTES = 1 << 16
+_EXIT_SECONDS = 1
+
+TrafficLog = Callable[[int, str, bytes], None]
+"""Is given a process id, `>` for a request or `<` for a reply, and the line."""
+
+
+class ReplyTimeout(BackendError):
+    """No answer came in time."""
+
+
+class Agent:
+    """Any breach of the protocol kills the process and raises `BackendError`.
+
+    A `stepped` agent has a `interceptor`, by which it can be held at its system calls.
+    """
+
+    def __init__(
+        self, spawner: Spawner, timeout_seconds: float, log: TrafficLog | None, *, stepped: bool
+    ) -> None:
+        self.interceptor: Interceptor | None = None
+        with contextlib.ExitStack() as theirs, contextlib.ExitStack() as on_failure:
+            (their_input, self._stdin), (self._stdout, their_output), (errors, their_errors) = (
+                _pipe() for _ in range(3)
+            )
+            for ours in (self._stdin, self._stdout, errors):
+                on_failure.enter_context(ours)
+            ends = [theirs.enter_context(end) for end in (their_input, their_output, their_errors)]
+            if stepped:
+                self._process, self.interceptor = spawner.start_filtered(
+                    [end.fileno() for end in ends]
+                )
+            else:
+                self._process = spawner.start([end.fileno() for end in ends])
+            on_failure.pop_all()
+        os.set_blocking(self._stdin.fileno(), False)
+        self.pid = self._process.pid
+        self._identity = psutil.Process(self.pid)
+        self.alive = True
+        self.pending: Request[Any] | None = None
+        self.timeout_seconds = timeout_seconds
+        self._interceptors = spawner.interceptors
+        self._log = log
+        self._seq = 0
+        self._received = bytearray()
+        self._stderr = b""
+        self._stderr_reader = threading.Thread(target=self._keep_tail, args=[errors], daemon=True)
+        self._stderr_reader.start()
+
+    def fileno(self) -> int:
+        """Readable when part of a reply has come."""
+        return self._stdout.fileno()
+
+    def call(self, request: Request[R], now_ms: int) -> Reply[R]:
+        self.post(request, now_ms)
+        return self.collect()
+
+    def post(self, request: Request[Any], now_ms: int, *, hold: bool = False) -> None:
+        """Send a request. With `hold` its line stays unfinished until `release`."""
+        self._seq += 1
+        self.pending = request
+        line = encode_request(request, self._seq, now_ms)
+        if self._log:
+            self._log(self.pid, ">", line)
+        self._write(line[:-1] if hold else line)
+
+    def release(self) -> None:
+        self._write(b"\n")
+
+    def collect(self) -> Reply[Any]:
+        """Wait for the reply to the pending request."""
+        blocks_ms = self.pending.timeout_ms if isinstance(self.pending, WaitMail) else 0
+        deadline = time.monotonic() + self.timeout_seconds + blocks_ms / 1000
+        while (reply := self._take_reply()) is None:
+            self._await(self.fileno(), select.POLLIN, deadline)
+            self._read()
+        return reply
+
+    def read_reply(self) -> Reply[Any] | None:
+        """Read what has come, when `fileno` is readable. A reply can come in pieces."""
+        self._read()
+        return self._take_reply()
+
+    def kill(self, *, reap: bool = True) -> None:
+        """SIGKILL, and wait until it has taken effect. Without `reap` a zombie stays."""
+        if self.alive:
+            self.alive = False
+            # Once it has been reaped its id may be a stranger's, and the reaper sees to the rest.
+            if self._identity.is_running():
+                if self.interceptor and self.interceptor.is_alone:
+                    self._identity.kill()  # The search for its children would cost far more.
+                else:
+                    kill_tree(self._identity)
+                with contextlib.suppress(ProcessLookupError, PermissionError):
+                    os.killpg(self.pid, signal.SIGKILL)
+            if self.interceptor:
+                self._interceptors.remove(self.interceptor)
+        if reap:
+            self._process.wait()
+            self._stdin.close()
+            self._stdout.close()
+        else:
+            while self._identity.status() != psutil.STATUS_ZOMBIE:
+                os.sched_yield()
+
+    def hang_up(self) -> None:
+        """Close its input, which asks it to exit."""
+        self._stdin.close()
+
+    def fail(self, cause: str, kind: type[BackendError] = BackendError) -> NoReturn:
+        self.kill()
+        self._stderr_reader.join(1)
+        raise kind(cause, self._stderr.decode(errors="replace"))
+
+    @property
+    def _op(self) -> str:
+        return f"`{self.pending.op}`" if self.pending else "any request"
+
+    def _write(self, data: bytes) -> None:
+        deadline = time.monotonic() + self.timeout_seconds
+        while data:
+            try:
+                data = data[os.write(self._stdin.fileno(), data) :]
+            except BlockingIOError:
+                self._await(self._stdin.fileno(), select.POLLOUT, deadline)
+            except BrokenPipeError:
+                return  # Reading tells more: what it printed, or how it ended.
+
+    def _await(self, descriptor: int, event: int, deadline: float) -> None:
+        while (remaining_seconds := deadline - time.monotonic()) > 0:
+            if self._interceptors.wait([descriptor], remaining_seconds, event):
+                return
+        self.fail(
+            f"the backend did not answer {self._op} in {self.timeout_seconds:g} s", ReplyTimeout
+        )
+
+    def _read(self) -> None:
+        chunk = os.read(self.fileno(), _CHUNK_BYTES)
+        if not chunk:
+            self.fail(f"the backend {self._ending()} before it answered {self._op}")
+        self._received += chunk
+        if len(self._received) > MAX_REPLY_BYTES:
+            self.fail(f"the reply to {self._op} is longer than {MAX_REPLY_BYTES >> 20} MiB")
+
+    def _take_reply(self) -> Reply[Any] | None:
+        assert self.pending
+        end = self._received.find(b"\n") + 1
+        if not end:
+            return None
+        line = bytes(self._received[:end])
+        del self._received[:end]
+        if self._log:
+            self._log(self.pid, "<", line)
+        try:
+            reply = decode_reply(line, self.pending, self._seq)
+        except ValueError as error:
+            self.fail(f"the reply to {self._op} {error}")
+        self.pending = None
+        return reply
+
+    def _ending(self) -> str:
+        deadline = time.monotonic() + _EXIT_SECONDS
+        while (status := self._process.poll()) is None:
+            if time.monotonic() > deadline:
+                return "closed its output"
+            self._interceptors.wait([], _EXIT_SECONDS / 200)
+        return f"died of signal {-status}" if status < 0 else f"exited with status {status}"
+
+    def _keep_tail(self, stderr: FileIO) -> None:
+        with stderr:
+            while chunk := stderr.read(_CHUNK_BYTES):
+                self._stderr = (self._stderr + chunk)[-_STDERR_TAIL_BYTES:]
+
+
+def _pipe() -> tuple[FileIO, FileIO]:
+    reading, writing = os.pipe()
+    return FileIO(reading, "r"), FileIO(writing, "w")

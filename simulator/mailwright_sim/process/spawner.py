@@ -1,0 +1,187 @@
+"""Starts a backend's processes: plain or filtered, as a command or from a fork server."""
+
+import os
+import platform
+import re
+import signal
+import socket
+import struct
+import subprocess
+import sys
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Protocol
+
+from mailwright_sim.process.backend import Backend
+from mailwright_sim.process.reaper import Reaper
+from mailwright_sim.protocol.errors import BackendError
+from mailwright_sim.stepping import syscalls
+from mailwright_sim.stepping.interceptor import Interceptor, Interceptors
+
+FORK_MESSAGE = struct.Struct("ci")
+STILL_RUNNING = 1000
+_LAUNCHER = Path(syscalls.__file__).with_name("launcher.py")
+_OLDEST_LINUX = (5, 5)
+
+
+class CannotStep(Exception):
+    """Processes cannot be stepped on this machine. The text says why."""
+
+
+class Child(Protocol):
+    pid: int
+
+    def poll(self) -> int | None: ...
+
+    def wait(self) -> int: ...
+
+
+class Spawner:
+    """Each child is the leader of a session of its own, and is known to the reaper."""
+
+    def __init__(self, backend: Backend, reaper: Reaper, timeout_seconds: float) -> None:
+        self.interceptors = Interceptors()
+        self._backend = backend
+        self._reaper = reaper
+        self._timeout_seconds = timeout_seconds
+        self._fork_server: _ForkServer | None = None
+
+    def start(self, standard: Sequence[int]) -> Child:
+        """`standard` is its input, output and error."""
+        if self._backend.fork_safe and sys.platform == "linux":
+            return self._fork(standard)
+        return self._execute(self._backend.argv, standard)
+
+    def start_filtered(self, standard: Sequence[int]) -> tuple[Child, Interceptor]:
+        machine = _steppable_machine()
+        ours, theirs = socket.socketpair()
+        with ours:
+            with theirs:
+                child = self._launch(standard, theirs.fileno(), machine)
+            try:
+                interceptor = self._receive_interceptor(ours, child.pid)
+            except CannotStep:
+                os.kill(child.pid, signal.SIGKILL)
+                child.wait()
+                raise
+        self.interceptors.add(interceptor)
+        return child, interceptor
+
+    def close(self) -> None:
+        if self._fork_server:
+            self._fork_server.close()
+
+    def _launch(self, standard: Sequence[int], channel: int, machine: str) -> Child:
+        if self._backend.python_target:
+            return self._fork([*standard, channel])
+        numbers = map(str, (channel, syscalls.PRIVATE_FD, syscalls.SECCOMP_NUMBERS[machine]))
+        program = syscalls.filter_program(machine).hex()
+        launcher = (sys.executable, "-I", "-S", str(_LAUNCHER), *numbers, program)
+        return self._execute((*launcher, *self._backend.argv), standard, channel)
+
+    def _receive_interceptor(self, channel: socket.socket, pid: int) -> Interceptor:
+        channel.settimeout(self._timeout_seconds)
+        listeners: list[int] = []
+        try:
+            answer, listeners, _, _ = socket.recv_fds(channel, 200, 1)
+            if not listeners:
+                raise CannotStep(answer.decode() or "a process that asks for seccomp is killed")
+            os.set_inheritable(listeners[0], False)
+            return Interceptor(listeners[0], pid)
+        except OSError as error:
+            for listener in listeners:
+                os.close(listener)
+            raise CannotStep(f"a child process cannot be inspected here ({error})") from None
+
+    def _fork(self, descriptors: Sequence[int]) -> Child:
+        if not self._fork_server:
+            ours, theirs = socket.socketpair()
+            ours.settimeout(self._timeout_seconds)
+            target, fork_safe = str(self._backend.python_target), str(self._backend.fork_safe)
+            argv = (
+                sys.executable,
+                "-P",
+                "-m",
+                "mailwright_sim.process.forkserver",
+                target,
+                fork_safe,
+            )
+            with theirs:
+                standard = (theirs.fileno(), subprocess.DEVNULL, subprocess.DEVNULL)
+                self._fork_server = _ForkServer(self._execute(argv, standard), ours)
+        child = _Forked(self._fork_server, self._fork_server.ask(b"f", 0, descriptors))
+        self._reaper.watch(child.pid)
+        return child
+
+    def _execute(
+        self, argv: Sequence[str], standard: Sequence[int], *inherited: int
+    ) -> subprocess.Popen[bytes]:
+        try:
+            child = subprocess.Popen(
+                argv,
+                stdin=standard[0],
+                stdout=standard[1],
+                stderr=standard[2],
+                pass_fds=inherited,
+                env=self._reaper.environment,
+                start_new_session=True,
+            )
+        except OSError as error:
+            raise BackendError(f"cannot start {argv[0]!r}: {error.strerror}") from None
+        self._reaper.watch(child.pid)
+        return child
+
+
+class _ForkServer:
+    """Our end of `forkserver.py`."""
+
+    def __init__(self, process: subprocess.Popen[bytes], channel: socket.socket) -> None:
+        self._process = process
+        self._channel = channel
+
+    def ask(self, letter: bytes, pid: int, descriptors: Sequence[int] = ()) -> int:
+        try:
+            socket.send_fds(self._channel, [FORK_MESSAGE.pack(letter, pid)], descriptors)
+            return int(FORK_MESSAGE.unpack(self._channel.recv(FORK_MESSAGE.size))[1])
+        except BaseException as error:
+            self.close()  # Its next answer would be to this question.
+            if isinstance(error, OSError | struct.error):
+                raise BackendError("the backend hung or died while it was being loaded") from None
+            raise
+
+    def close(self) -> None:
+        self._channel.close()
+        self._process.kill()
+        self._process.wait()
+
+
+class _Forked:
+    def __init__(self, server: _ForkServer, pid: int) -> None:
+        self.pid = pid
+        self._server = server
+        self._status = STILL_RUNNING
+
+    def poll(self) -> int | None:
+        return None if self._ask(b"p") == STILL_RUNNING else self._status
+
+    def wait(self) -> int:
+        return self._ask(b"w")
+
+    def _ask(self, letter: bytes) -> int:
+        if self._status == STILL_RUNNING:
+            try:
+                self._status = self._server.ask(letter, self.pid)
+            except BackendError:
+                self._status = -signal.SIGKILL
+        return self._status
+
+
+def _steppable_machine() -> str:
+    system, machine = platform.system(), platform.machine()
+    if os.environ.get("MAILWRIGHT_NO_STEPPING"):
+        raise CannotStep("MAILWRIGHT_NO_STEPPING is set")
+    if system != "Linux" or machine not in syscalls.ARCHITECTURES:
+        raise CannotStep(f"stepping needs Linux on x86_64 or aarch64, not {system} on {machine}")
+    if tuple(map(int, re.findall(r"\d+", platform.release())[:2])) < _OLDEST_LINUX:
+        raise CannotStep("stepping needs Linux 5.5 or later")
+    return machine

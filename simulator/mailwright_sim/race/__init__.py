@@ -1,0 +1,1 @@
+"""Executes a scenario under a chosen schedule, searches the schedules, and replays one."""

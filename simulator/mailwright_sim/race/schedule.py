@@ -1,0 +1,68 @@
+"""Who moved when, and the interface of whatever decides that."""
+
+from collections.abc import Mapping, Sequence
+from typing import Annotated, Any, NamedTuple, Protocol
+
+from msgspec import Meta, Struct
+
+from mailwright_sim.execution.history import Call
+from mailwright_sim.stepping.footprint import NOTHING, Footprint
+from mailwright_sim.stepping.step import FaultKind, Step
+
+TO_THE_END = 10**9
+
+
+class Choice(NamedTuple):
+    """The agent whose step comes next, and a fault that strikes at that step."""
+
+    agent: str
+    fault: FaultKind | None = None
+
+
+class Chooser(Protocol):
+    def choose(self, ready: Mapping[str, Step], waiting: Mapping[str, Step | None]) -> Choice:
+        """Pick from `ready`. A `reply` is offered alone, as soon as it has come.
+
+        `waiting` has the agents that cannot go now, with their next steps. None is for one that is
+        blocked out of sight: picking it means "give it a moment", and the question is put again.
+        """
+
+
+class Move(Struct):
+    """A step that was taken. It `preempts` if the agent before it could have gone on."""
+
+    agent: str
+    step: Step
+    now_ms: int
+    fault: FaultKind | None = None
+    preempts: bool = False
+    footprint: Footprint = NOTHING
+    call: Call[Any] | None = None
+
+
+class Segment(Struct, frozen=True, omit_defaults=True, forbid_unknown_fields=True):
+    """An agent takes `steps` steps, or one with a `fault`. `first` is the first one's label."""
+
+    agent: str
+    steps: Annotated[int, Meta(ge=1)] = 1
+    fault: FaultKind | None = None
+    first: str = ""
+
+
+def segments(moves: Sequence[Move], *, open_ended: bool = False) -> list[Segment]:
+    """With `open_ended`, an agent that stopped of its own accord gets all the steps it wants."""
+    groups: list[list[Move]] = []
+    for move in moves:
+        last = groups[-1][0] if groups else None
+        if last and last.agent == move.agent and not (last.fault or move.fault):
+            groups[-1].append(move)
+        elif move.fault or move.step.verb != "reply":
+            groups.append([move])
+    found = []
+    for (first, *rest), following in zip(groups, [*groups[1:], None], strict=False):
+        steps = 1 + sum(move.step.verb != "reply" for move in rest)
+        cut_short = following and (following[0].preempts or following[0].agent == first.agent)
+        if open_ended and not (cut_short or first.fault):
+            steps = TO_THE_END
+        found.append(Segment(first.agent, steps, first.fault, first.step.label))
+    return found

@@ -1,0 +1,118 @@
+"""Choosers that need no memory of other runs: a given schedule, and random ones."""
+
+import random
+from collections.abc import Mapping, Sequence
+
+from mailwright_sim.race.schedule import Choice, Segment
+from mailwright_sim.stepping.step import FaultKind, Step
+
+_PCT_CHANGES = (1, 1, 2, 2, 3)
+_FAULT_COUNTS = (0, 1, 1, 2)
+
+
+class FollowSchedule:
+    """Keeps to a schedule as far as it applies, and otherwise lets each agent run while it can.
+
+    `divergence` tells of the first difference between the schedule and what happened.
+    """
+
+    def __init__(self, schedule: Sequence[Segment] = ()) -> None:
+        self._schedule = list(schedule)
+        self._taken = 0
+        self._moves = 0
+        self._last = ""
+        self._divergence: str | None = None
+
+    @property
+    def divergence(self) -> str | None:
+        if self._schedule and not self._divergence:
+            return f"after step {self._moves}: {self._schedule[0].agent} had finished early"
+        return self._divergence
+
+    def choose(self, ready: Mapping[str, Step], waiting: Mapping[str, Step | None]) -> Choice:
+        first_agent, first_step = next(iter(ready.items()))
+        if first_step.verb == "reply":
+            choice = self._at_reply(first_agent)
+        else:
+            choice = self._as_scheduled(ready, waiting) or self._past_the_end(ready)
+            self._last = choice.agent
+        self._moves += choice.agent in ready
+        return choice
+
+    def _at_reply(self, agent: str) -> Choice:
+        due = self._schedule and self._schedule[0] == Segment(agent, 1, "kill", "reply")
+        return Choice(agent, self._schedule.pop(0).fault if due else None)
+
+    def _as_scheduled(
+        self, ready: Mapping[str, Step], waiting: Mapping[str, Step | None]
+    ) -> Choice | None:
+        while self._schedule:
+            segment = self._schedule[0]
+            step = ready.get(segment.agent)
+            if step and (not segment.fault or step.admits(segment.fault)):
+                return self._take(segment, step)
+            if not self._taken and segment.agent in waiting and waiting[segment.agent] is None:
+                return Choice(segment.agent)
+            self._diverge(_obstacle(segment, step, waiting))
+            self._drop_segment()
+        return None
+
+    def _take(self, segment: Segment, step: Step) -> Choice:
+        if not self._taken and step.label != segment.first:
+            self._diverge(f"{segment.agent} is at `{step.label}`, not `{segment.first}`")
+        self._taken += 1
+        if self._taken == segment.steps:
+            self._drop_segment()
+        return Choice(segment.agent, segment.fault)
+
+    def _past_the_end(self, ready: Mapping[str, Step]) -> Choice:
+        agent = self._last if self._last in ready else next(iter(ready))
+        self._diverge(f"the schedule has ended, and {agent} goes on to `{ready[agent].label}`")
+        return Choice(agent)
+
+    def _drop_segment(self) -> None:
+        del self._schedule[0]
+        self._taken = 0
+
+    def _diverge(self, how: str) -> None:
+        self._divergence = self._divergence or f"at step {self._moves + 1}: {how}"
+
+
+def _obstacle(segment: Segment, step: Step | None, waiting: Mapping[str, Step | None]) -> str:
+    if step:
+        return f"{segment.agent} is at `{step.label}`, where {segment.fault} cannot strike"
+    if segment.agent not in waiting:
+        return f"{segment.agent} has finished early"
+    blocked_at = waiting[segment.agent]
+    return f"{segment.agent} has to wait" + (f" at `{blocked_at.label}`" if blocked_at else "")
+
+
+class Pct:
+    """Probabilistic concurrency testing (Burckhardt and others, 2010), with random faults.
+
+    The ready agent of highest priority always goes, and at a few random moves of the expected
+    `length` the one that is going drops below all others. A bug that needs d orderings among n
+    agents is hit with a chance of at least 1 / (n * length ** (d - 1)) by a run with d - 1 drops.
+    """
+
+    def __init__(self, chance: random.Random, length: int, faults: Sequence[FaultKind]) -> None:
+        self._chance = chance
+        self._priorities: dict[str, float] = {}
+        self._drops = [chance.randrange(length) for _ in range(chance.choice(_PCT_CHANGES))]
+        count = chance.choice(_FAULT_COUNTS) if faults else 0
+        self._faults = [(chance.randrange(length), chance.choice(faults)) for _ in range(count)]
+        self._moves = 0
+
+    def choose(self, ready: Mapping[str, Step], waiting: Mapping[str, Step | None]) -> Choice:
+        for agent in ready:
+            if agent not in self._priorities:
+                self._priorities[agent] = self._chance.random()
+        agent = max(ready, key=self._priorities.__getitem__)
+        if self._moves in self._drops:
+            self._priorities[agent] = -1 - self._moves
+        self._moves += 1
+        for due, kind in self._faults:
+            if due < self._moves and ready[agent].admits(kind):
+                self._faults.remove((due, kind))
+                return Choice(agent, kind)
+        return Choice(agent)

@@ -1,0 +1,219 @@
+"""Exhaustive search that tries one schedule for each order of the steps that conflict.
+
+This is source-set dynamic partial-order reduction with sleep sets (Abdulla and others, 2014). After
+each run, every pair of conflicting steps that could have gone the other way round plans a branch at
+the earlier of the two. Branches are tried in order of fewest preemptions, not depth first, so that
+a search that is cut short has seen the simplest schedules. That is sound because a branch's sleep
+set depends only on the order in which its siblings were planned.
+
+Sets of moves are integers, with bit i for the run's ith move.
+"""
+
+import heapq
+import itertools
+from collections import defaultdict
+from collections.abc import Hashable, Iterator, Mapping
+from dataclasses import dataclass, field
+
+from msgspec import Struct
+
+from mailwright_sim.race.schedule import Choice
+from mailwright_sim.stepping.footprint import Footprint
+from mailwright_sim.stepping.step import Step
+
+
+@dataclass(slots=True)
+class _Node:
+    """A state, as the choices that lead to it. `verb` is that of the step that was taken to it."""
+
+    parent: "_Node | None" = None
+    agent: str = ""
+    verb: str | None = None
+    children: dict[str, "_Node"] = field(default_factory=dict)
+
+    def path(self) -> list[str]:
+        node, backwards = self, []
+        while node.parent:
+            backwards.append(node.agent)
+            node = node.parent
+        return backwards[::-1]
+
+
+class _Event(Struct):
+    """A move, with what was true of the state before it."""
+
+    agent: str
+    footprint: Footprint
+    node: _Node
+    ready: tuple[str, ...]
+    asleep: frozenset[str]
+    running: str
+    preemptions: int
+
+
+class Dpor:
+    """Iterate over it, and play one run with each chooser before asking for the next."""
+
+    def __init__(self) -> None:
+        self.repeatable = True
+        """False once the same choices have led to different steps."""
+        self._root = _Node()
+        self._order = itertools.count()
+        self._planned = [(0, next(self._order), self._root)]
+        self._walk: _Walk | None = None
+
+    def __iter__(self) -> Iterator["_Walk"]:
+        return self
+
+    def __next__(self) -> "_Walk":
+        if self.is_complete():
+            raise StopIteration
+        self._walk = _Walk(self._root, heapq.heappop(self._planned)[2].path())
+        return self._walk
+
+    def is_complete(self) -> bool:
+        if walk := self._walk:
+            self._walk = None
+            self.repeatable &= not walk.strayed
+            for event, agents in _reversals(walk.events, walk.stranded(), walk.known):
+                self._plan(event, agents)
+        return not self._planned
+
+    def _plan(self, event: _Event, starters: list[str]) -> None:
+        """See to it that one of these agents goes first at this event's state, in some run."""
+        covered = event.node.children.keys() | event.asleep
+        able = [agent for agent in starters if agent in event.ready]
+        if covered.intersection(able):
+            return
+        for agent in able[-1:] or [agent for agent in event.ready if agent not in covered]:
+            branch = event.node.children[agent] = _Node(event.node, agent)
+            cost = event.preemptions + (agent != event.running and event.running in event.ready)
+            heapq.heappush(self._planned, (cost, next(self._order), branch))
+
+
+class _Walk:
+    """Chooses for one run: along a planned path, and then without preempting.
+
+    Once every agent that can go is asleep, the rest is like some other run, and is not recorded.
+    """
+
+    def __init__(self, root: _Node, path: list[str]) -> None:
+        self.events: list[_Event] = []
+        self.known = max(0, len(path) - 1)
+        self.strayed = False
+        self._node: _Node | None = root
+        self._path = path
+        self._asleep: dict[str, Footprint] = {}
+        self._stranded: dict[str, Footprint] = {}
+        self._running = ""
+        self._preemptions = 0
+
+    def choose(self, ready: Mapping[str, Step], waiting: Mapping[str, Step | None]) -> Choice:
+        awake = [agent for agent in ready if agent not in self._asleep]
+        if len(self.events) < len(self._path) and self._node:
+            agent = self._path[len(self.events)]
+            if agent in waiting and waiting[agent] is None:
+                return Choice(agent)
+            planned = self._node.children[agent]
+            if agent not in ready or planned.verb not in (None, ready[agent].verb):
+                self._node, self.strayed = None, True
+            awake = [agent]
+        if not (self._node and awake):
+            if self._node:
+                self._stranded = {name: s.footprint() for name, s in waiting.items() if s}
+            self._node, awake = None, list(ready)
+        agent = self._running if self._running in awake else awake[0]
+        if self._node:
+            self._record(self._node, agent, ready)
+            self._stranded = {name: step.footprint() for name, step in waiting.items() if step}
+        self._running = agent
+        return Choice(agent)
+
+    def stranded(self) -> dict[str, Footprint]:
+        """The steps that were still waiting for a lock when the record ends."""
+        return self._stranded
+
+    def _record(self, node: _Node, agent: str, ready: Mapping[str, Step]) -> None:
+        footprint = ready[agent].footprint()
+        asleep = frozenset(self._asleep)
+        self.events.append(
+            _Event(agent, footprint, node, tuple(ready), asleep, self._running, self._preemptions)
+        )
+        self._node = node.children.setdefault(agent, _Node(node, agent))
+        self._node.verb = ready[agent].verb
+        for sibling in itertools.takewhile(agent.__ne__, node.children):
+            if sibling in ready:
+                self._asleep[sibling] = ready[sibling].footprint()
+        for name in [name for name, its in self._asleep.items() if its.conflicts(footprint)]:
+            del self._asleep[name]
+        self._preemptions += agent != self._running and self._running in ready
+
+
+class _Accesses:
+    """Which moves have read, written and updated each thing."""
+
+    def __init__(self) -> None:
+        self._reads, self._writes, self._updates = (defaultdict[Hashable, int](int) for _ in "rwu")
+
+    def note(self, footprint: Footprint, move: int) -> None:
+        for thing in footprint.reads:
+            self._reads[thing] |= move
+        for thing in footprint.writes:
+            self._writes[thing] |= move
+        for thing in footprint.updates:
+            self._updates[thing] |= move
+
+    def conflicting(self, footprint: Footprint) -> tuple[int, int]:
+        """The moves that conflict with this by reading or writing, and those by updating."""
+        direct = updating = 0
+        for thing in footprint.reads + footprint.writes:
+            direct |= self._writes[thing]
+            updating |= self._updates[thing]
+        for thing in footprint.writes + footprint.updates:
+            direct |= self._reads[thing] | self._writes[thing]
+        return direct, updating
+
+
+def _reversals(
+    events: list[_Event], stranded: dict[str, Footprint], known: int
+) -> Iterator[tuple[_Event, list[str]]]:
+    """For each race, its earlier event and the agents that could start its other order there."""
+    accesses = _Accesses()
+    history: list[int] = []  # For each move, itself and all that must happen before it.
+    latest: defaultdict[str, int] = defaultdict(int)
+    steps = [(event.agent, event.footprint) for event in events] + list(stranded.items())
+    for index, (agent, footprint) in enumerate(steps):
+        direct, updating = accesses.conflicting(footprint)
+        before, rivals = latest[agent], []
+        while unordered := (direct | updating) & ~before:
+            rivals.append(unordered.bit_length() - 1)
+            before |= history[rivals[-1]]
+        if footprint.waits:
+            # It cannot overtake the release, so it races with the taking of the lock.
+            rivals = list(_members(direct & ~latest[agent]))
+        for rival in rivals if index >= known else ():
+            own = latest[agent] if footprint.waits else before
+            yield events[rival], _starters(events, history, rival, agent, own)
+        if index < len(events):
+            history.append(before | 1 << index)
+            latest[agent] = history[-1]
+            accesses.note(footprint, 1 << index)
+
+
+def _starters(
+    events: list[_Event], history: list[int], rival: int, agent: str, before: int
+) -> list[str]:
+    """Who can go first if `agent`, and all that does not depend on `rival`, is to precede it."""
+    independent, starters = 0, []
+    for index in range(rival + 1, len(history)):
+        if not history[index] >> rival & 1:
+            if not history[index] & independent:
+                starters.append(events[index].agent)
+            independent |= 1 << index
+    return starters if before & independent else [*starters, agent]
+
+
+def _members(moves: int) -> Iterator[int]:
+    while moves:
+        yield (index := moves.bit_length() - 1)
+        moves ^= 1 << index

@@ -1,0 +1,182 @@
+"""A run as rows of plain text, which the terminal and the page both lay out."""
+
+import json
+import re
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from typing import Any, Literal
+
+import msgspec
+
+from mailwright_sim.execution.history import Call, Event
+from mailwright_sim.race.executor import LEVELS, Execution
+from mailwright_sim.race.schedule import Move
+from mailwright_sim.show.events import tell, tell_outcome, tell_request, tell_time
+from mailwright_sim.stepping.step import VARYING
+from mailwright_sim.text import counted, printable
+
+_DETAIL_CHARACTERS = 4000
+_MOST_ROWS_A_PHASE = 2000
+_OUTER_FOLDERS = re.compile(r"(?<= )(?:[^ /]+/){2,}(?=[^ /]+/[^ /]+(?: |$))")
+_FAULT_TEXTS = {
+    "kill": "killed before: {}",
+    "ENOSPC": "ENOSPC from: {}",
+    "EIO": "EIO from: {}",
+    "ECONNRESET": "the connection is cut at: {}",
+    "clock-forward": "the clock jumps forward, then: {}",
+    "clock-back": "the clock jumps back, then: {}",
+}
+
+
+@dataclass(frozen=True)
+class Row:
+    """A `marked` row is a fault or one of the conflicting steps. A `culprit` shows the harm."""
+
+    kind: Literal["request", "reply", "step", "fault", "event"]
+    agent: str
+    clock: str
+    text: str
+    detail: str
+    number: int = 0
+    marked: bool = False
+    culprit: bool = False
+
+
+@dataclass(frozen=True)
+class Transcript:
+    headline: str
+    setting: str
+    agents: tuple[str, ...]
+    before: tuple[Row, ...]
+    race: tuple[Row, ...]
+    after: tuple[Row, ...]
+    expected: str
+    actual: str
+    notes: tuple[str, ...]
+    stderr: str
+
+    @classmethod
+    def of(cls, run: Execution, backend: str, notes: Sequence[str] = ()) -> "Transcript":
+        verdict, events = run.verdict, run.history.events
+        conflict = _conflict(run.moves) if verdict.outcome == "violated" else None
+        if conflict:
+            notes = [f"Steps {conflict[0] + 1} and {conflict[1] + 1} conflict.", *notes]
+        counts = [counted(len(run.scenario.agents), "agent")]
+        if run.level != "barrier":
+            counts += [counted(run.preemptions, "preemption"), counted(len(run.faults), "fault")]
+        return cls(
+            printable(headline(verdict.outcome, verdict.rule)),
+            printable(
+                f"{run.scenario.name} on {backend}, {LEVELS[run.level]}: {', '.join(counts)}"
+            ),
+            tuple(map(_one_line, run.scenario.agents)),
+            _event_rows(events[: run.race.start], verdict.culprits),
+            tuple(_move_rows(run.moves[:_MOST_ROWS_A_PHASE], conflict or (), verdict.culprits)),
+            _event_rows(events[run.race.stop :], verdict.culprits),
+            printable(verdict.expected),
+            printable(verdict.actual),
+            tuple(map(printable, notes)),
+            printable(run.abort.stderr.strip()) if run.abort else "",
+        )
+
+    def masked(self, mask: Callable[[str], str]) -> "Transcript":
+        def rows(phase: tuple[Row, ...]) -> tuple[Row, ...]:
+            return tuple(replace(r, text=mask(r.text), detail=mask(r.detail)) for r in phase)
+
+        return replace(
+            self,
+            setting=mask(self.setting),
+            before=rows(self.before),
+            race=rows(self.race),
+            after=rows(self.after),
+            actual=mask(self.actual),
+            stderr=mask(self.stderr),
+        )
+
+
+def headline(outcome: str, rule: str) -> str:
+    if outcome == "violated":
+        return f"{rule or 'A rule'} is violated"
+    return "The rules held" if outcome == "held" else "Inconclusive"
+
+
+def _conflict(moves: Sequence[Move]) -> tuple[int, int] | None:
+    """The first step that a preemption put off, and the last that got in before it and clashes."""
+    for switch in (index for index, move in enumerate(moves) if move.preempts):
+        victim = next(m.agent for m in reversed(moves[:switch]) if m.step.verb != "reply")
+        resumed = [index for index in range(switch, len(moves)) if moves[index].agent == victim]
+        for later in resumed:
+            rivals = [
+                earlier
+                for earlier in range(switch, resumed[0])
+                if moves[earlier].footprint.conflicts(moves[later].footprint)
+            ]
+            if rivals:
+                return min(reversed(rivals), key=lambda earlier: _weight(moves[earlier])), later
+    return None
+
+
+def _weight(move: Move) -> int:
+    """Of the steps that conflict, one that looks at a name or a size tells the least."""
+    return 2 if move.step.verb == "begin" else move.step.verb in ("stat", "open")
+
+
+def _move_rows(
+    moves: Sequence[Move], conflict: Sequence[int], culprits: Sequence[int]
+) -> Iterator[Row]:
+    aliases: dict[str, str] = {}
+
+    def alias(varying: re.Match[str]) -> str:
+        return aliases.setdefault(varying[0], f"#{len(aliases) + 1}")
+
+    for index, move in enumerate(moves):
+        text = VARYING.sub(alias, _OUTER_FOLDERS.sub("…/", move.step.text))
+        row = Row("step", move.agent, "", text, move.step.detail)
+        if move.call and move.step.verb == "begin":
+            row = replace(row, kind="request", text=tell_request(move.call.request))
+        elif move.call and move.step.verb == "reply" and not move.fault:
+            culprit = move.call.began in culprits
+            row = replace(row, kind="reply", text=f"→ {tell_outcome(move.call)}", culprit=culprit)
+        if move.call and row.kind != "step":
+            row = replace(row, detail=_in_full(move.call))
+        if move.fault:
+            row = replace(row, kind="fault", text=_FAULT_TEXTS[move.fault].format(row.text))
+        yield replace(
+            row,
+            agent=_one_line(move.agent),
+            clock=tell_time(move.now_ms),
+            text=_one_line(row.text),
+            detail=printable(row.detail),
+            number=index + 1,
+            marked=index in conflict or bool(move.fault),
+        )
+
+
+def _event_rows(events: Sequence[Event], culprits: Sequence[int]) -> tuple[Row, ...]:
+    return tuple(
+        Row(
+            "event",
+            _one_line(getattr(event, "agent", "")),
+            tell_time(event.now_ms),
+            _one_line(tell(event)),
+            printable(_in_full(event)) if isinstance(event, Call) else "",
+            culprit=event.began in culprits,
+        )
+        for event in events[-_MOST_ROWS_A_PHASE:]
+    )
+
+
+def _in_full(call: Call[Any]) -> str:
+    parts = {
+        "request": call.request,
+        "ok": call.result,
+        "refused": call.refusal,
+        "error": call.error,
+    }
+    present = {name: part for name, part in parts.items() if part is not None}
+    text = json.dumps(msgspec.to_builtins(present), indent=2, ensure_ascii=False)
+    return text if len(text) <= _DETAIL_CHARACTERS else f"{text[:_DETAIL_CHARACTERS]}…"
+
+
+def _one_line(text: str) -> str:
+    return printable(text).replace("\n", "\\n")

@@ -1,0 +1,72 @@
+"""Backends that are correct and unlike ours."""
+
+import re
+
+import pytest
+from msgspec.structs import replace
+
+import unlike_backends
+from mailwright_conformance import backends
+from mailwright_conformance.checks import CheckContext, all_checks
+from mailwright_conformance.rules import RULES, declared_rules
+from mailwright_conformance.runner.planning import applies
+from mailwright_sim.process.backend import Backend
+from mailwright_sim.process.pool import Pool
+from project import DOCS, SUPPORT
+
+REQUIRED = ["open", "send", "claim", "register", "connect", "begin_turn", "wake", "settle"]
+REQUIRED += ["send_message"]
+OFFERED_OR_ELSE_IMPLIED = ["close", "switch", "confirm", "acknowledge"]
+
+
+def outcomes(pool, checks):
+    context = CheckContext(pool, 0, 1, frozenset(declared_rules(pool.profile)), "unlike")
+    return {check.name: check.run(context) for check in checks}
+
+
+def objections(found):
+    return {name: o for name, o in found.items() if o.status not in {"pass", "inapplicable"}}
+
+
+@pytest.mark.parametrize(
+    ("name", "side"),
+    [
+        ("OneAtATime", "mailbox"),
+        ("FinalAtOnce", "mailbox"),
+        ("FinalAtOnce", "sessions"),
+        ("TinyLimits", "mailbox"),
+        ("NoLimits", "mailbox"),
+        ("Without", "mailbox"),
+        ("Without", "sessions"),
+    ],
+)
+def test_scripted_checks_accuse_no_correct_backend(monkeypatch, name, side):
+    monkeypatch.setenv("PYTHONPATH", str(SUPPORT))
+    monkeypatch.setenv("WITHOUT", " ".join(unlike_backends.OMISSIONS))
+    with Pool(Backend.python(f"unlike_backends:{name}", fork_safe=True)) as pool:
+        scripted = [c for c in all_checks().values() if c.side == side and not c.searching]
+        found = outcomes(pool, [check for check in scripted if applies(check, pool.profile, RULES)])
+    assert objections(found) == {}
+    assert sum(outcome.status == "pass" for outcome in found.values()) > len(found) * 0.8
+
+
+def test_each_rule_can_be_checked_with_just_what_the_docs_say_it_needs():
+    page = (DOCS / "protocol.md").read_text()
+    section = page.partition("## What each rule needs")[2].partition("\n## ")[0]
+    needs = {
+        rule: re.findall(r"`(\w+)`", wanted)
+        for rules, wanted in re.findall(r"^\| (`.*) \| (.*) \|$", section, re.MULTILINE)
+        for rule in re.findall(r"`(.+?)`", rules)
+    }
+    assert set(needs) < set(RULES)
+    with Pool(backends.resolve("files")) as pool:
+        full = pool.profile
+        for rule in RULES:
+            offered = [*REQUIRED, *OFFERED_OR_ELSE_IMPLIED, *needs.get(rule, [])]
+            operations = [op for op in full.operations if op in offered]
+            pool.profile = replace(
+                full, claims=[rule], operations=operations, clock="clock" in offered
+            )
+            essential = [c for c in all_checks().values() if c.essential and rule in c.rules]
+            found = outcomes(pool, essential)
+            assert {name: o for name, o in found.items() if o.status != "pass"} == {}

@@ -1,0 +1,126 @@
+import os
+import threading
+import time
+from datetime import UTC, datetime
+from pathlib import Path
+
+import psutil
+import pytest
+
+from mailwright_sim import Refused
+from mailwright_sim.execution.history import Death
+from mailwright_sim.execution.world import World
+from mailwright_sim.process.backend import Backend
+from mailwright_sim.process.pool import Pool
+from mailwright_sim.protocol import Send
+from mailwright_sim.protocol.errors import BackendError
+
+
+class Probe:
+    """Answers a send with what its body asks about."""
+
+    claims = ("delivery.once",)
+
+    def open(self, folder):
+        self.folder = Path(folder)
+
+    def send(self, body):
+        print("chatter on stdout")
+        return {"id": str(getattr(self, f"_{body}")())}
+
+    def _pid(self):
+        return os.getpid()
+
+    def _times(self):
+        seen = [time.time(), datetime.now(UTC).timestamp()]
+        thread = threading.Thread(target=lambda: seen.append(time.time()))
+        thread.start()
+        thread.join()
+        return {round(seconds * 1000) for seconds in seen}
+
+    def _meet(self):
+        """Returns only when a second process has come as far."""
+        role = "w" if self._is_first() else "r"
+        (self.folder.parent / "meeting").open(role).close()
+        return role
+
+    def _is_first(self):
+        try:
+            (self.folder / "first").mkdir()
+        except FileExistsError:
+            return False
+        return True
+
+    def _refusal(self):
+        raise Refused("full")
+
+    def _bug(self):
+        return 1 / 0
+
+
+class Misspelt:
+    def send(self, too):
+        pass
+
+
+def pool_of(factory, monkeypatch):
+    monkeypatch.setenv("PYTHONPATH", str(Path(__file__).parent))
+    return Pool(Backend.python(f"{Path(__file__).stem}:{factory}"))
+
+
+@pytest.fixture
+def pool(monkeypatch):
+    with pool_of("Probe", monkeypatch) as pool:
+        yield pool
+
+
+def ask(world, agent, what):
+    return world.call(agent, Send("a", "b", what))
+
+
+def test_each_agent_is_a_process_that_later_runs_reuse(pool):
+    runs = []
+    for _ in range(2):
+        with World(pool) as world:
+            runs.append({int(ask(world, agent, "pid").result.id) for agent in ["ann", "bob"]})
+    assert len(runs[0] - {os.getpid()}) == 2
+    assert runs[0] == runs[1]
+
+
+def test_one_clock_holds_in_every_process_and_thread(pool):
+    with World(pool) as world:
+        world.tick_ms = 0
+        for step_ms in [0, 300_000, -86_400_001]:
+            world.advance(step_ms)
+            for agent in ["ann", "bob"]:
+                assert ask(world, agent, "times").result.id == str({world.now_ms})
+
+
+def test_barrier_has_both_requests_under_way_at_once(pool):
+    os.mkfifo(pool.reaper.folder / "meeting")
+    with World(pool) as world:
+        calls = world.together(dict.fromkeys(["ann", "bob"], Send("a", "b", "meet")))
+    assert sorted(call.result.id for call in calls) == ["r", "w"]
+    assert calls[0].now_ms == calls[1].now_ms
+
+
+def test_killed_agent_is_gone_and_its_name_gets_a_new_process(pool):
+    with World(pool) as world:
+        process = psutil.Process(int(ask(world, "ann", "pid").result.id))
+        world.kill("ann")
+        assert not process.is_running()
+        assert isinstance(world.history.events[-1], Death)
+        assert int(ask(world, "ann", "pid").result.id) != process.pid
+
+
+def test_an_exception_is_never_a_refusal(pool):
+    with World(pool) as world:
+        refused, broken = ask(world, "ann", "refusal"), ask(world, "ann", "bug")
+    assert (refused.refusal, refused.error) == ("full", None)
+    assert (broken.refusal, broken.error) == (None, "ZeroDivisionError: division by zero")
+
+
+def test_misspelt_parameter_is_named_at_the_handshake(monkeypatch):
+    with pool_of("Misspelt", monkeypatch) as pool, pytest.raises(BackendError) as error:
+        pool.take()
+    assert "send() takes `too`, but that request has only: sender, to," in error.value.stderr

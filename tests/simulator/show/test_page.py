@@ -1,0 +1,62 @@
+"""A failure as a page in a real browser, and in a terminal."""
+
+import html
+import os
+import re
+import subprocess
+
+import pytest
+
+from mailwright_conformance.scenarios.judging import judge_runs_by
+from mailwright_sim import Scenario, do
+from mailwright_sim.race.search.explore import Budget
+from mailwright_sim.race.search.report import race
+from race_support import on_linux, pool_of
+
+pytestmark = on_linux
+
+BODY = "</pre><img src=x><script>document.title='ran'</script>\x1b[2J"
+AGENT = "<b>claimer</b>"
+CHROMIUM = """
+    --headless --disable-gpu --disable-quic --no-first-run --disable-background-networking
+    --disable-component-update --disable-sync
+"""
+
+
+@pytest.fixture(scope="module")
+def failure():
+    receive = [do("receive", recipient="chat")]
+    setup = [do("send", sender="nightly", to="chat", body=BODY)]
+    scenario = Scenario("<i>markup</i>", {AGENT: receive, "other": receive}, setup=setup)
+    with pool_of("Unlocked") as pool:
+        return race(pool, scenario, judge_runs_by(["delivery.once"]), Budget.of(100)).failure
+
+
+def test_the_page_has_lanes_and_bodies_stay_text(failure, program, tmp_path):
+    page = tmp_path / "race.html"
+    page.write_text(failure.html(), encoding="utf-8")
+    flags = [*CHROMIUM.split(), f"--user-data-dir={tmp_path / 'profile'}"]
+    flags += ["--no-sandbox"] * (os.geteuid() == 0)
+    document = subprocess.run(
+        [program("chromium"), *flags, "--dump-dom", page.as_uri()],
+        env=os.environ | {"HOME": str(tmp_path)},
+        capture_output=True,
+        encoding="utf-8",
+        check=True,
+        timeout=120,
+    ).stdout
+    assert "<title>delivery.once is violated</title>" in document
+    assert not re.search(r"<(script|img|link|b|i)\b", document)
+    assert f"<th>{html.escape(AGENT)}</th><th>other</th>" in document
+    assert html.escape(BODY.partition("\x1b")[0], quote=False) in document
+    assert document.count('class="step marked"') == 2
+    assert "+0.002s" in document
+
+
+def test_the_terminal_gets_no_control_character(failure):
+    assert failure.story(every_step=True).replace("\n", "").isprintable()
+
+
+def test_each_agent_keeps_to_its_column(failure):
+    marks = sorted(line.index("▶") for line in failure.story(87).splitlines() if "▶" in line)
+    assert marks == [7, 47]
