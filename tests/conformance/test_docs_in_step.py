@@ -69,10 +69,12 @@ def test_check_page_has_every_flag():
     assert {f"--{key}" for key in Settings.__struct_encode_fields__} - flags == {"--options"}
 
 
-def test_detection_table_has_every_planted_bug():
-    rows = re.findall(r"^\| `(.+?)` \| .+ \| `(.+?)` \| (\S+) \|", page("check/detection.md"), re.M)
-    assert {name: rule for name, rule, _ in rows} == {n: b.rule for n, b in all_bugs().items()}
-    assert {found_by for *_, found_by in rows} <= set(all_checks())
+def test_detection_page_counts_the_planted_bugs():
+    text, bugs = page("check/detection.md"), all_bugs().values()
+    assert f"catches all {len(bugs)}:" in text
+    assert {bug.rule for bug in bugs} == set(RULES)
+    for profile, rules in PROFILES.items():
+        assert f"| `{profile}` | {len(rules)} | {sum(bug.rule in rules for bug in bugs)} |" in text
 
 
 @pytest.mark.parametrize("path", PAGES, ids=lambda path: path.name)

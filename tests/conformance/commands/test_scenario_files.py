@@ -94,4 +94,5 @@ def test_a_built_in_scenario_survives_a_replay_file_and_is_documented(tmp_path, 
     saved.save(tmp_path / "saved.toml")
     assert Replay.load(tmp_path / "saved.toml") == saved
     assert scenario.rule in RULES
-    assert f"| `{name}` | `{scenario.rule}` |" in (DOCS / "races/scenarios.md").read_text("utf-8")
+    page = (DOCS / "races/scenarios.md").read_text("utf-8")
+    assert f"`{name}`" in page.partition(f"| `{scenario.rule}` |")[2].partition("\n")[0]
