@@ -1,4 +1,4 @@
-"""Texts that try a backend's handling of size, encoding and framing, for both profiles."""
+"""Texts that test a backend's handling of size, encoding and framing, for both profiles."""
 
 import re
 from collections.abc import Callable
@@ -39,9 +39,9 @@ def frame_of(text: str, *contents: str) -> str:
 
 
 def try_forgeries(driver: Driver, shown: Callable[[str], str | None]) -> None:
-    """Have a backend show its own envelope as content, and see that it cannot pass for one.
+    """Send a backend's own envelope as a body, and require that it cannot pass for a real one.
 
-    `shown` gives the text that a model would see for some content, or None if it was refused.
+    `shown` sends a body and returns the text that a model would see, or None if it was refused.
     """
     envelope = shown(_PROBE) or ""
     opening, found, closing = envelope.partition(_PROBE)

@@ -1,4 +1,4 @@
-"""Each event with what the rest of the history says about it, worked out before the search."""
+"""Annotates each event of a history with its timing and faults, once, before the search."""
 
 from dataclasses import dataclass
 from math import inf
@@ -10,11 +10,22 @@ from mailwright_sim.protocol import Refusal, Tamper
 
 @dataclass(slots=True, eq=False)
 class Moment:
-    """An event, the span in which it took effect, and the clock during that span.
+    """An event of the history, with what the model needs to know about its circumstances.
 
-    `fault_rule` is the rule that answers for damage so far: that of the latest fault, kill in the
-    middle of a call, or tampering. `travel` adds up all of the clock's forward movement.
-    A `severed` call lost its connection, so its process may be taken for dead before it is killed.
+    - `began`, `ended`: the positions in the history between which it took effect.
+    - `now_ms`: the clock when it began.
+    - `highest_ms`: the highest clock reading up to its end.
+    - `travel_before_ms`, `travel_after_ms`: the sum of the clock's forward steps, at its start and
+      at its end. They give an upper bound on elapsed time when the clock also steps back.
+    - `stepped_back`: the clock has stepped back at some time up to its end.
+    - `fault_rule`: the rule to blame for lost or damaged mail. It is that of the latest fault, kill
+      during a call, or tampering, and None if there has been none.
+    - `deaths`: how many processes have died up to its end.
+    - `unknown`: the call got neither a result nor a refusal, so it may or may not have taken
+      effect.
+    - `faulted`: a fault was injected into the call.
+    - `severed`: the call lost its connection, so the backend may take its process for dead.
+    - `alone`: it overlaps no other call or event, faults aside.
     """
 
     event: Event
@@ -39,7 +50,7 @@ class Moment:
 
 
 def moments_of(history: History) -> list[Moment]:
-    """One for each event but the faults, which mark the call that they hit."""
+    """A moment for each event except faults, which are noted on the call that they hit."""
     moments: list[Moment] = []
     running: list[Moment] = []
     last_ms = highest_ms = history.events[0].now_ms if history.events else 0
@@ -61,7 +72,7 @@ def moments_of(history: History) -> list[Moment]:
                 fault_rule = "store.poison"
         elif isinstance(event, Death | Fault):
             deaths += isinstance(event, Death)
-            fault_rule = _strike(event, running) or fault_rule
+            fault_rule = _mark_interrupted_call(event, running) or fault_rule
         for other in running:
             other.highest_ms, other.travel_after_ms = highest_ms, travel_ms
             other.stepped_back, other.fault_rule, other.deaths = stepped_back, fault_rule, deaths
@@ -88,8 +99,8 @@ def _note_outcome(moment: Moment, call: Call[Any]) -> None:
     moment.unknown = call.result is None and call.refusal is None
 
 
-def _strike(event: Death | Fault, running: list[Moment]) -> str | None:
-    """Mark the call that a death or a fault hit, and return the rule that answers for it."""
+def _mark_interrupted_call(event: Death | Fault, running: list[Moment]) -> str | None:
+    """Mark the call that a death or a fault hit, and return the rule to blame for any damage."""
     hit = next((moment for moment in running if moment.agent == event.agent), None)
     if isinstance(event, Fault):
         if hit:

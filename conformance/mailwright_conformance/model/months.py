@@ -1,4 +1,4 @@
-"""The ledger's calendar."""
+"""Month boundaries, by which the ledger's records are kept and removed."""
 
 from datetime import UTC, datetime, timedelta
 

@@ -1,4 +1,4 @@
-"""Texts, names and taint, as both profiles see them."""
+"""Rules for texts, names and taint that the mailbox and sessions models share."""
 
 import re
 from typing import NamedTuple
@@ -15,7 +15,10 @@ _looks_blank = re.compile("[\\s\u180e\u200b-\u200d\u2060\ufeff]*").fullmatch
 
 
 class Taints(NamedTuple):
-    """The flags that a message or a conversation surely has, and those that it may have."""
+    """The taints that a message or a conversation may have, as bounds on its flags.
+
+    `least` is a bit mask of the flags that it surely has, and `most` of those that it may have.
+    """
 
     least: int
     most: int
@@ -24,6 +27,7 @@ class Taints(NamedTuple):
         return Taints(self.least | other.least, self.most | other.most)
 
     def perhaps(self, other: "Taints") -> "Taints":
+        """The bounds if `other` may or may not have been merged in."""
         return Taints(self.least, self.most | other.most)
 
     def allow(self, flags: int) -> bool:
@@ -53,7 +57,7 @@ def size_bytes(text: str) -> int:
 def text_refusals(
     text: str, max_bytes: int | None
 ) -> tuple[list[Refusal], list[Refusal], dict[Refusal, str]]:
-    """The refusals that a text must get and may get, and the rules that differ from the usual."""
+    """The refusals that a text must get, those that it may get, and overrides of their rules."""
     must: list[Refusal] = []
     may: list[Refusal] = []
     rules: dict[Refusal, str] = {}

@@ -1,4 +1,4 @@
-"""Counts how often a run really met each limit, by the backend's own replies."""
+"""Counts how often an execution reached each limit, going by the backend's own replies."""
 
 from collections import Counter
 from collections.abc import Iterator
@@ -25,7 +25,11 @@ def limits_reached(history: History) -> Counter[str]:
 
 
 def _met_by(call: Call[Any], sent: dict[tuple[str, str], bool]) -> Iterator[str]:
-    """`sent` says of each message so far whether it has yet to be counted as pruned."""
+    """The limits that this call's reply shows.
+
+    `sent` has each message so far, by recipient and id. Its value is True while the message is
+    finished and has not been counted as pruned.
+    """
     if call.refusal in _REFUSALS:
         yield _REFUSALS[call.refusal]
     match call.request, call.result:

@@ -54,5 +54,5 @@ def run_without_identity_cannot_send(m: MailboxDriver) -> None:
 def run_without_identity_gets_nothing(m: MailboxDriver) -> None:
     sent = m.send()
     run = m.start("chat", identity=False, inbound="accept")
-    m.expect_no_delivery(m.home(run), Claim("chat", run))
+    m.expect_no_delivery(m.agent_of(run), Claim("chat", run))
     m.expect_mail([sent])

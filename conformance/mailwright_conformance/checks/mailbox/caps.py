@@ -1,4 +1,4 @@
-"""How much a mailbox takes and keeps, and what it takes only once."""
+"""Checks of the pending cap, the size limit, pruning and deduplication."""
 
 from mailwright_conformance.checks.mailbox.driver import MailboxDriver, check
 from mailwright_conformance.checks.texts import BLANK, FILLERS, of_size

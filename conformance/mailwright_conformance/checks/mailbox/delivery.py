@@ -38,7 +38,7 @@ def mail_never_expires(m: MailboxDriver) -> None:
 def mail_waits_for_the_next_run(m: MailboxDriver) -> None:
     first = m.start("chat")
     sent = m.send()
-    m.ok(m.home(first), EndRun(first))
+    m.ok(m.agent_of(first), EndRun(first))
     m.expect_mail([sent], run=m.start("chat"))
 
 
@@ -101,7 +101,7 @@ def any_run_may_claim(m: MailboxDriver) -> None:
 def stopping_run_claims_nothing(m: MailboxDriver) -> None:
     run = m.start("chat", inbound="accept")
     sent = m.send()
-    m.expect_no_delivery(m.home(run), Claim("chat", run, stopping=True))
+    m.expect_no_delivery(m.agent_of(run), Claim("chat", run, stopping=True))
     m.expect_mail([sent], run=m.start("chat", inbound="accept"))
 
 
@@ -116,7 +116,7 @@ def inbound_policy(m: MailboxDriver, policy: tuple[bool, Inbound | None, bool]) 
         m.expect_mail(sent, run=run)
     else:
         m.expect("messages said to be waiting", m.started.waiting, len(sent))
-        m.expect_no_delivery(m.home(run), Claim("chat", run))
+        m.expect_no_delivery(m.agent_of(run), Claim("chat", run))
         m.expect_mail(sent)
 
 

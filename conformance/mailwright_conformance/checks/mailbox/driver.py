@@ -1,4 +1,4 @@
-"""The moves that mailbox checks are made of. Sends take turns among processes."""
+"""The driver through which scripted mailbox checks make their requests."""
 
 import itertools
 from typing import Any
@@ -33,15 +33,20 @@ _LARGEST: dict[LimitName, int] = {"pending_cap": 10_000, "keep": 10_000, "max_bo
 
 
 class MailboxDriver(Driver):
-    """Unless told otherwise, mail goes from `nightly` to `chat`."""
+    """Makes a mailbox check's requests, and fails the check on an unexpected reply.
+
+    Unless told otherwise, mail goes from `nightly` to `chat`, and two processes take turns to send
+    it. `started` is the reply to the latest `start`.
+    """
 
     def __init__(self, world: World) -> None:
         super().__init__(world)
         self._senders = itertools.cycle(["sender1", "sender2"])
-        self._homes: dict[str, str] = {}
+        self._agents: dict[str, str] = {}
         self._producers: dict[str, str] = {}
 
     def limit(self, name: LimitName) -> int:
+        """The limit in force. The check does not apply if it is absent or too large to reach."""
         value = limit_in_force(self.profile, self.world.history.limits, name)
         if value is None:
             raise Inapplicable(f"the backend has no `{name}`")
@@ -55,6 +60,7 @@ class MailboxDriver(Driver):
         return wanted if value is None else min(wanted, value)
 
     def need_room(self, name: LimitName, wanted: int) -> None:
+        """The check does not apply if the limit is below `wanted`."""
         if self.within(name, wanted) < wanted:
             raise Inapplicable(f"`{name}` is fixed below {wanted}")
 
@@ -67,21 +73,22 @@ class MailboxDriver(Driver):
         **settings: Any,
     ) -> str:
         """Start a run that has read content of this taint."""
-        run = f"{producer}-run{len(self._homes) + 1}"
-        self._homes[run], self._producers[run] = agent or next(self._senders), producer
-        self.started = self.ok(self.home(run), StartRun(run, producer, **settings))
+        run = f"{producer}-run{len(self._agents) + 1}"
+        self._agents[run], self._producers[run] = agent or next(self._senders), producer
+        self.started = self.ok(self.agent_of(run), StartRun(run, producer, **settings))
         if taint != CLEAN:
             self.read(run, taint)
         return run
 
-    def home(self, run: str) -> str:
-        return self._homes[run]
+    def agent_of(self, run: str) -> str:
+        """The process that started this run, and gets all of its requests."""
+        return self._agents[run]
 
     def read(self, run: str, taint: Taint) -> None:
-        self.ok(self.home(run), MarkRead(run, taint.private, taint.untrusted))
+        self.ok(self.agent_of(run), MarkRead(run, taint.private, taint.untrusted))
 
     def taint(self, run: str) -> Taint:
-        return self.ok(self.home(run), RunTaint(run))
+        return self.ok(self.agent_of(run), RunTaint(run))
 
     def send(self, body: str | None = None, **fields: Any) -> str:
         agent, request = self._send(body, **fields)
@@ -98,10 +105,10 @@ class MailboxDriver(Driver):
     def claim(
         self, to: str = "chat", *, run: str | None = None, agent: str = RECEIVER
     ) -> list[Delivery]:
-        """Claim without confirming. An empty answer is asked again before it is believed."""
+        """Claim without confirming. An empty claim is repeated, since one may come back empty."""
         request = Claim(self._producers[run], run) if run else Claim(to)
         for _ in range(_EMPTY_CLAIMS):
-            if messages := self.ok(self.home(run) if run else agent, request).messages:
+            if messages := self.ok(self.agent_of(run) if run else agent, request).messages:
                 return messages
         return []
 
@@ -120,7 +127,7 @@ class MailboxDriver(Driver):
     ) -> list[Delivery]:
         """Claim and confirm until nothing is left."""
         if run:
-            to, agent = self._producers[run], self.home(run)
+            to, agent = self._producers[run], self.agent_of(run)
         calls = [event for event in self.world.history.events if isinstance(event, Call)]
         sends = sum(isinstance(call.request, Send) for call in calls)
         got: dict[str, Delivery] = {}
@@ -159,7 +166,7 @@ class MailboxDriver(Driver):
         return {stored.id: stored.status for stored in self.ok(PERSON, ListMail(to)).messages}
 
     def files_named(self, part: str) -> list[str]:
-        """What has this in its name, in the store's folder or just outside it."""
+        """The file names that contain `part`, in the store's folder or beside it."""
         folder = self.world.folder
         return [
             path.name for path in [*folder.rglob(f"*{part}*"), *folder.parent.glob(f"*{part}*")]
@@ -177,7 +184,7 @@ class MailboxDriver(Driver):
     ) -> tuple[str, Send]:
         if sender is None:
             sender = self._producers[run] if run else "nightly"
-        agent = self.home(run) if run else agent or next(self._senders)
+        agent = self.agent_of(run) if run else agent or next(self._senders)
         return agent, Send(sender, to, self.fresh_text() if body is None else body, reply_to, run)
 
 

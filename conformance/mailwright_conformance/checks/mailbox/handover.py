@@ -1,4 +1,4 @@
-"""Mail between claim and confirm, and after a death between two requests."""
+"""Checks of mail between claim and confirm, and of a process that dies between requests."""
 
 from mailwright_conformance.checks.mailbox.driver import PERSON, RECEIVER, MailboxDriver, check
 from mailwright_conformance.limits import DAY_MS, FAILED_HANDOVERS
@@ -6,10 +6,10 @@ from mailwright_conformance.results.findings import Inapplicable
 from mailwright_sim.protocol import Confirm, Delivery, Dismiss, Release, Retry
 
 
-def _claim_after_death(m: MailboxDriver, dead: str, heir: str) -> list[Delivery]:
+def _claim_after_death(m: MailboxDriver, dead: str, successor: str) -> list[Delivery]:
     m.kill(dead)
     m.outstay_lease()
-    return m.once_death_is_seen(lambda: m.claim(agent=heir), bool)
+    return m.once_death_is_seen(lambda: m.claim(agent=successor), bool)
 
 
 def _expect_redelivery(m: MailboxDriver, messages: list[Delivery], id: str) -> None:

@@ -127,7 +127,7 @@ def wait_ends_when_mail_comes(m: MailboxDriver, before: bool) -> None:
     began = time.monotonic()
     wait = m.world.begin(RECEIVER, WaitMail("chat", _WAIT_MS))
     if not before:
-        # While this one runs out, the first has time to fall asleep.
+        # This short wait gives the receiver's wait time to block.
         m.expect("mail, in an empty mailbox", m.ok("sender1", WaitMail("chat", 50)).mail, False)
         m.send(agent="sender1")
     m.world.finish(wait)

@@ -23,7 +23,7 @@ def roster_follows_runs(m: MailboxDriver) -> None:
     while live:
         m.expect("roster", _roster(m), live)
         run, _ = live.pop(0)
-        m.ok(m.home(run), EndRun(run))
+        m.ok(m.agent_of(run), EndRun(run))
     m.expect("roster", _roster(m), [])
 
 
@@ -65,9 +65,9 @@ def mail_keeps_while_off(m: MailboxDriver) -> None:
 def live_run_obeys_the_switch(m: MailboxDriver) -> None:
     run = m.start("chat")
     sent = m.send()
-    m.ok(m.home(run), Switch(on=False))
+    m.ok(m.agent_of(run), Switch(on=False))
     m.send_refused("off", to="other", run=run)
-    m.expect_no_delivery(m.home(run), Claim("chat", run))
+    m.expect_no_delivery(m.agent_of(run), Claim("chat", run))
     m.expect_mail([sent])
 
 
@@ -77,7 +77,7 @@ def run_with_messages_off(m: MailboxDriver) -> None:
     run = m.start("chat", messages=False, inbound="accept", allowlist=["message_send"])
     m.expect("tool offered", m.started.tool, False)
     m.send_refused("off", to="other", run=run)
-    m.expect_no_delivery(m.home(run), Claim("chat", run))
+    m.expect_no_delivery(m.agent_of(run), Claim("chat", run))
     m.expect_mail([sent])
 
 

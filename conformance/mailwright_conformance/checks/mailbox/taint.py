@@ -39,7 +39,7 @@ def claim_merges_taint(m: MailboxDriver, own: Taint) -> None:
         sent = m.send(run=m.start("nightly", taint))
         m.claim_one(run=receiver)
         m.expect("taint before the confirm", m.taint(receiver), either(own, taint))
-        m.confirm(sent, agent=m.home(receiver))
+        m.confirm(sent, agent=m.agent_of(receiver))
         m.expect("taint after the confirm", m.taint(receiver), either(own, taint))
 
 
@@ -84,7 +84,7 @@ def held_mail_taints_nobody(m: MailboxDriver) -> None:
     m.need_rule("delivery.inbound")
     m.send(run=m.start("nightly", BOTH))
     holder = m.start("chat", inbound="hold")
-    m.expect_no_delivery(m.home(holder), Claim("chat", holder))
+    m.expect_no_delivery(m.agent_of(holder), Claim("chat", holder))
     m.expect("taint of the holding run", m.taint(holder), CLEAN)
 
 
@@ -144,10 +144,10 @@ def only_untrusted_bodies_are_wrapped(m: MailboxDriver, own: Taint) -> None:
 
 def _expect_interlock(m: MailboxDriver, run: str, *, closed: bool) -> None:
     if closed:
-        m.refused(m.home(run), Outward(run), "interlock")
+        m.refused(m.agent_of(run), Outward(run), "interlock")
     else:
-        m.ok(m.home(run), Outward(run))
-    m.ok(m.home(run), Outward(run, model_chosen=False))
+        m.ok(m.agent_of(run), Outward(run))
+    m.ok(m.agent_of(run), Outward(run, model_chosen=False))
     m.expect_mail([m.send(to="other", run=run)], "other")
 
 

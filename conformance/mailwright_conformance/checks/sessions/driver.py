@@ -1,4 +1,4 @@
-"""The moves that session checks are made of. The agents' verbs take turns among processes."""
+"""The driver through which scripted session checks make their requests."""
 
 import itertools
 from typing import Any, TypeVar
@@ -39,7 +39,11 @@ A = TypeVar("A", bound=Arrivals)
 
 
 class SessionsDriver(Driver):
-    """A session's name is its key unless one is given. What arrives is acknowledged at once."""
+    """Makes a session check's requests, and fails the check on an unexpected reply.
+
+    A host's calls go to the session's own process, and other requests go to three processes in
+    turn. Messages are acknowledged as soon as they arrive.
+    """
 
     def __init__(self, world: World) -> None:
         super().__init__(world)
@@ -50,6 +54,7 @@ class SessionsDriver(Driver):
     def add(
         self, key: str, *, connected: bool = True, host: str | None = None, **traits: Any
     ) -> str:
+        """Register a session and return its key, which is also its default name."""
         self._hosts[key] = host or next(self._new_hosts)
         self.host(Register(key, **{"name": key, **traits}))
         if connected:
@@ -69,9 +74,9 @@ class SessionsDriver(Driver):
         return [self.add(f"peer{len(self._hosts)}") for _ in range(count)]
 
     def kill_host(self, key: str) -> None:
-        """Kill a session's process, and wait until the backend has seen that.
+        """Kill a session's host, and wait until the backend has noticed.
 
-        It is seen through another session of that process, which stops looking busy.
+        The sign is that a second session of that host, the canary, is no longer listed as running.
         """
         if not self.world.offers("list_sessions"):
             self.kill(self._hosts[key])
@@ -82,7 +87,7 @@ class SessionsDriver(Driver):
         self.once_death_is_seen(lambda: self.listed(witness).get(canary), lambda s: s != "running")
 
     def revive(self, key: str, **traits: Any) -> None:
-        """Register a session whose process has died in another process."""
+        """Register a session with a new host, after its old one has died."""
         self.add(key, connected=False, **traits)
 
     def take_over(self, key: str, **traits: Any) -> None:
@@ -137,7 +142,7 @@ class SessionsDriver(Driver):
         self.refused(self.caller(), request, *codes)
 
     def spread(self, sender: str, count: int) -> None:
-        """Send to so many new sessions that the breaker stays out of it."""
+        """Send `count` messages, spread over enough new sessions that no breaker trips."""
         crowd = self.add_crowd(count // BREAKER_MESSAGES + 1)
         for target in itertools.islice(itertools.cycle(crowd), count):
             self.send(sender, target)
@@ -163,7 +168,7 @@ class SessionsDriver(Driver):
         return chain[-1]
 
     def expect_depth(self, key: str, depth: int) -> None:
-        """Relay onward from a session, and see that the chain stops where it has to."""
+        """Check a session's depth, by relaying from it until the hop limit refuses a send."""
         for target in self.add_crowd(HOPS - depth):
             self.relay(key, target)
             key = target

@@ -13,7 +13,7 @@ from mailwright_conformance.limits import (
 from mailwright_sim.protocol import Arrivals, Finish, SendMessage, StartSession
 
 
-def _working_for(s: SessionsDriver, starter: str) -> str:
+def _start_worker(s: SessionsDriver, starter: str) -> str:
     worker = s.start(starter)
     s.wake(worker)
     return worker
@@ -58,7 +58,7 @@ def start_connects_both_ends(s: SessionsDriver) -> None:
 
 @check("start.session", optional=True)
 def answer_never_expires(s: SessionsDriver) -> None:
-    worker = _working_for(s, s.add_busy("ann"))
+    worker = _start_worker(s, s.add_busy("ann"))
     s.host(Finish(worker, "forty-two"))
     s.advance(100 * HOLD_MS)
     s.settle("ann")
@@ -67,7 +67,7 @@ def answer_never_expires(s: SessionsDriver) -> None:
 
 @check("start.session", each={name: name for name in ["rate", "duplicate", "breaker"]})
 def answer_meets_no_limit(s: SessionsDriver, limit: str) -> None:
-    worker = _working_for(s, s.add("ann"))
+    worker = _start_worker(s, s.add("ann"))
     if limit == "rate":
         s.spread(worker, BUCKET_TOKENS)
     elif limit == "duplicate":
@@ -81,7 +81,7 @@ def answer_meets_no_limit(s: SessionsDriver, limit: str) -> None:
 
 @check("start.session", each={"oversized": of_size(3 * MESSAGE_BYTES), "blank": ""})
 def unsendable_answer_still_comes(s: SessionsDriver, answer: str) -> None:
-    worker = _working_for(s, s.add("ann"))
+    worker = _start_worker(s, s.add("ann"))
     s.host(Finish(worker, answer))
     _expect_answer(s, s.wake("ann"), worker, "")
 
@@ -90,7 +90,7 @@ def unsendable_answer_still_comes(s: SessionsDriver, answer: str) -> None:
 def answer_past_hop_24_starts_no_turn(s: SessionsDriver, beyond: int) -> None:
     s.need_rule("hops.start")
     starter = s.sender_at(HOPS - 2 + beyond)
-    worker = _working_for(s, starter)
+    worker = _start_worker(s, starter)
     s.host(Finish(worker, "forty-two"))
     if beyond:
         s.expect_no_turn(starter)
@@ -101,7 +101,7 @@ def answer_past_hop_24_starts_no_turn(s: SessionsDriver, beyond: int) -> None:
 def chain_of_starts_stops_at_24(s: SessionsDriver) -> None:
     key = s.add("ann")
     for _ in range(HOPS):
-        key = _working_for(s, key)
+        key = _start_worker(s, key)
         s.settle(key)
     s.refused(s.caller(), StartSession(key, "one more"), "hops")
 

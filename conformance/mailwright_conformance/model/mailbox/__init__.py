@@ -5,8 +5,8 @@ from typing import Any
 
 from mailwright_conformance.limits import limit_in_force
 from mailwright_conformance.model.base import Act, DeclaredRules
-from mailwright_conformance.model.mailbox import claiming, handover, looking, runs, sending
-from mailwright_conformance.model.mailbox.state import Mailboxes, Terms
+from mailwright_conformance.model.mailbox import claiming, handover, inspection, runs, sending
+from mailwright_conformance.model.mailbox.state import HistoryFacts, Mailboxes
 from mailwright_conformance.model.moments import Moment
 from mailwright_sim import protocol as p
 from mailwright_sim.execution.history import Call, Death, Drained, History
@@ -21,8 +21,8 @@ OPERATIONS: dict[type, tuple[Callable[..., None], str]] = {
     p.Tamper: (handover.tamper, "store.poison"),
     p.Open: (handover.reopen, "crash.unblocked"),
     p.Close: (handover.reopen, "crash.unblocked"),
-    p.ListMail: (looking.list_mail, "cap.keep"),
-    p.WaitMail: (looking.wait_mail, "wake.never-missed"),
+    p.ListMail: (inspection.list_mail, "cap.keep"),
+    p.WaitMail: (inspection.wait_mail, "wake.never-missed"),
     p.Switch: (runs.switch, "switch.off"),
     p.StartRun: (runs.start_run, "roster.live"),
     p.EndRun: (runs.end_run, "roster.live"),
@@ -32,47 +32,50 @@ OPERATIONS: dict[type, tuple[Callable[..., None], str]] = {
     p.RunTaint: (runs.run_taint, "taint.merge"),
     p.Outward: (runs.outward, "taint.interlock"),
 }
-"""Each request's act, and the rule that answers for it if it fails for no reason."""
+"""For each request: its function in the model, and the rule to blame for an unexplained failure."""
 
 
 def prepare(
     history: History, moments: list[Moment], declared: DeclaredRules
 ) -> tuple[Mailboxes, list[Act]]:
+    """The model's initial state, and the acts that the search has to order."""
     acts: list[Act] = []
-    shown: set[str] = set()
-    asked_ms: dict[str, int] = {}
+    delivered_ids: set[str] = set()
+    last_claim_ms: dict[str, int] = {}
     for at in moments:
         event = at.event
         if isinstance(event, Call):
             if type(event.request) not in OPERATIONS:
                 continue
             if isinstance(event.request, p.Claim):
-                asked_ms[event.request.recipient] = at.now_ms
-                shown.update(mail.id for mail in (event.result.messages if event.result else ()))
+                last_claim_ms[event.request.recipient] = at.now_ms
+                delivered_ids.update(
+                    mail.id for mail in (event.result.messages if event.result else ())
+                )
             acts += _acts_of_call(at, event)
             if at.severed:
                 acts.append(Act(handover.die, at, (), at.ended, chained=True))
             if (at.unknown or at.faulted) and at.fault_rule not in declared:
-                acts += [Act(handover.harm, at, (), at.ended)] * 2
+                acts += [Act(handover.allow_any_loss, at, (), at.ended)] * 2
         elif isinstance(event, Death):
             acts.append(Act(handover.die, at, (), at.ended))
         elif isinstance(event, Drained):
-            acts.append(Act(looking.drained, at, (event, asked_ms.copy()), at.ended))
+            acts.append(Act(inspection.drained, at, (event, last_claim_ms.copy()), at.ended))
     profile, chosen = history.profile, history.limits
-    terms = Terms(
+    facts = HistoryFacts(
         profile,
         pending_cap=limit_in_force(profile, chosen, "pending_cap"),
         max_body_bytes=limit_in_force(profile, chosen, "max_body_bytes"),
         keep=limit_in_force(profile, chosen, "keep"),
         confirms="confirm" in profile.operations,
-        shown=shown,
-        lost=_undismissed(moments) - shown,
+        delivered_ids=delivered_ids,
+        lost_ids=_sent_before_a_drain(moments) - delivered_ids,
     )
-    return Mailboxes(declared, terms), acts
+    return Mailboxes(declared, facts), acts
 
 
-def _undismissed(moments: list[Moment]) -> set[str]:
-    """The ids of the mail that a drain came after, unless someone may have dismissed it."""
+def _sent_before_a_drain(moments: list[Moment]) -> set[str]:
+    """The ids of messages sent before a drain of their mailbox, except any perhaps dismissed."""
     sent: dict[str, str] = {}
     drained: set[str] = set()
     for at in moments:
@@ -87,6 +90,7 @@ def _undismissed(moments: list[Moment]) -> set[str]:
 
 
 def _acts_of_call(at: Moment, call: Call[Any]) -> list[Act]:
+    """One act for the call, and one for each message of a claim or of an overlapping listing."""
     request, result = call.request, call.result
     whole = Act(OPERATIONS[type(request)][0], at, (request, result), at.ended)
     acts = [whole]
@@ -103,7 +107,14 @@ def _acts_of_call(at: Moment, call: Call[Any]) -> list[Act]:
     elif isinstance(request, p.ListMail) and result and not at.alone:
         whole.subject = at
         acts += (
-            Act(looking.see, at, (request, entry), at.ended, subject=entry.id, only_looks=True)
+            Act(
+                inspection.check_listed_entry,
+                at,
+                (request, entry),
+                at.ended,
+                subject=entry.id,
+                only_looks=True,
+            )
             for entry in result.messages
         )
     return acts

@@ -1,4 +1,4 @@
-"""`claim`: who may, and each message that it returns, taken at an instant of its own."""
+"""The model of `claim`. Each message that a claim returns is taken at an instant of its own."""
 
 from math import inf
 
@@ -15,7 +15,7 @@ from mailwright_conformance.model.mailbox.state import (
     Mail,
     Mailboxes,
     Run,
-    tell_fates,
+    describe_fates,
 )
 from mailwright_conformance.model.moments import Moment
 from mailwright_conformance.model.values import (
@@ -36,7 +36,7 @@ _SHORT_LEASE_MS = 10 * SECOND_MS
 
 
 def claim(state: Mailboxes, at: Moment, request: Claim, result: Claimed | None) -> None:
-    """All that concerns the call as a whole."""
+    """Check the reply as a whole. `take` checks each of its messages."""
     run = None if request.run is None else state.run(request.run, at)
     off = state.is_off(at)
     may: list[Refusal] = [] if is_name(request.recipient) else ["bad-name"]
@@ -46,7 +46,7 @@ def claim(state: Mailboxes, at: Moment, request: Claim, result: Claimed | None) 
         may += ["no-identity", "off"]
     if not state.admits(at, may=may) or result is None:
         return
-    if barred := "switch.off" if off else run and _bar(run, request):
+    if barred := "switch.off" if off else run and _rule_barring_delivery(run, request):
         if result.messages:
             state.breach(barred, "nothing is delivered")
     elif run and not result.messages:
@@ -58,8 +58,8 @@ def claim(state: Mailboxes, at: Moment, request: Claim, result: Claimed | None) 
         state.unreadable = 0
 
 
-def _bar(run: Run, request: Claim) -> str | None:
-    """The rule by which this run gets nothing now."""
+def _rule_barring_delivery(run: Run, request: Claim) -> str | None:
+    """The rule that forbids any delivery to this run now, if there is one."""
     if not run.start.identity:
         return "address.identity"
     if not run.start.messages:
@@ -70,7 +70,10 @@ def _bar(run: Run, request: Claim) -> str | None:
 
 
 def _check_not_withheld(state: Mailboxes, at: Moment, run: Run, request: Claim) -> None:
-    """With no contention, a run that accepts mail gets some. A loss is left to the drain."""
+    """An uncontended claim by a run that accepts mail must not be empty while mail is pending.
+
+    A message that is never delivered at all is reported at the drain instead.
+    """
     if (
         at.alone
         and not at.fault_rule
@@ -78,12 +81,13 @@ def _check_not_withheld(state: Mailboxes, at: Moment, run: Run, request: Claim) 
         and run.start.producer == request.recipient
     ):
         for id, mail in state.box(request.recipient).items():
-            if mail.fates == FRESH and id in state.terms.shown:
+            if mail.fates == FRESH and id in state.facts.delivered_ids:
                 rule = "delivery.inbound" if run.has_tool else "switch.off"
                 state.breach(rule, f"{brief(id)} is delivered", "nothing is", mail.sent.began)
 
 
 def take(state: Mailboxes, at: Moment, request: Claim, delivery: Delivery) -> None:
+    """Check one message that a claim returned, and mark it as claimed."""
     recipient, id = _recipient(state, request), delivery.id
     box, key = state.box(recipient), state.identify(recipient, id, delivery.body)
     if key is None:
@@ -91,14 +95,14 @@ def take(state: Mailboxes, at: Moment, request: Claim, delivery: Delivery) -> No
         state.breach(at.fault_rule or "delivery.once", f"only mail for {brief(recipient)}", actual)
         return
     mail = box[id] = box.pop(key)
-    offers = _offers(state, at, mail, delivery)
+    offers = _deliverable_fates(state, at, mail, delivery)
     _check_content(state, at, mail, delivery)
-    if _has_a_place(mail) and "order.fifo" in state.declared:
+    if _is_in_fifo_order(mail) and "order.fifo" in state.declared:
         _check_order(state, box, mail, id)
     taint = _checked_taint(state, mail, delivery)
     if request.run is not None:
-        _merge(state, request.run, taint)
-    state.move(recipient, id, at, [_held(state, at, request, fate) for fate in offers])
+        _merge_taint(state, request.run, taint)
+    state.move(recipient, id, at, [_fate_once_claimed(state, at, request, fate) for fate in offers])
 
 
 def take_unseen(state: Mailboxes, at: Moment, request: Claim) -> None:
@@ -107,8 +111,8 @@ def take_unseen(state: Mailboxes, at: Moment, request: Claim) -> None:
     def outcomes(fate: Fate) -> set[Fate]:
         if fate.status != "pending":
             return {fate}
-        taken = {_held(state, at, request, fate)} if at.unknown else set()
-        return {fate, *taken, *(state.failed(fate) if at.faulted else ())}
+        taken = {_fate_once_claimed(state, at, request, fate)} if at.unknown else set()
+        return {fate, *taken, *(state.after_failed_handover(fate) if at.faulted else ())}
 
     state.move_all(at, outcomes, _recipient(state, request))
     if request.run is not None:
@@ -120,10 +124,10 @@ def _recipient(state: Mailboxes, request: Claim) -> str:
     return request.recipient if request.run is None else state.runs[request.run].start.producer
 
 
-def _held(state: Mailboxes, at: Moment, request: Claim, offer: Fate) -> Fate:
-    if not state.terms.confirms:
+def _fate_once_claimed(state: Mailboxes, at: Moment, request: Claim, offer: Fate) -> Fate:
+    if not state.facts.confirms:
         return DELIVERED
-    profile, ends_ms = state.terms.profile, inf
+    profile, ends_ms = state.facts.profile, inf
     if profile.handover == "lease" and profile.lease_ms:
         if profile.clock:
             ends_ms = at.now_ms + profile.lease_ms
@@ -132,14 +136,14 @@ def _held(state: Mailboxes, at: Moment, request: Claim, offer: Fate) -> Fate:
     return Fate("claimed", offer.failures, offer.retried, at.agent, request.run, ends_ms)
 
 
-def _offers(state: Mailboxes, at: Moment, mail: Mail, delivery: Delivery) -> list[Fate]:
-    """The fates in which it could be delivered as it was."""
+def _deliverable_fates(state: Mailboxes, at: Moment, mail: Mail, delivery: Delivery) -> list[Fate]:
+    """The message's pending fates that fit this delivery. It is a breach if there are none."""
     fates = state.fates(mail, at)
     pending = [fate for fate in fates if fate.status == "pending"]
     if not pending:
         state.breach(
-            _doubling_rules({fate.status for fate in fates}, mail, delivery),
-            f"{brief(delivery.id)} is not offered, being {tell_fates(fates)}",
+            _double_delivery_rules({fate.status for fate in fates}, mail, delivery),
+            f"{brief(delivery.id)} is not offered, being {describe_fates(fates)}",
             f"{at.agent} got it",
             mail.changed,
         )
@@ -151,9 +155,9 @@ def _offers(state: Mailboxes, at: Moment, mail: Mail, delivery: Delivery) -> lis
     return marked or pending
 
 
-def _doubling_rules(statuses: set[str], mail: Mail, delivery: Delivery) -> Rules:
-    if mail.suspect == "store.poison":
-        return mail.suspect
+def _double_delivery_rules(statuses: set[str], mail: Mail, delivery: Delivery) -> Rules:
+    if mail.loss_rule == "store.poison":
+        return mail.loss_rule
     if "dismissed" in statuses:
         return "dismiss.unread"
     if "set-aside" in statuses:
@@ -184,15 +188,22 @@ def _check_content(state: Mailboxes, at: Moment, mail: Mail, delivery: Delivery)
         state.breach("delivery.label", "a text that names the sender", brief(delivery.text))
 
 
-def _has_a_place(mail: Mail) -> bool:
-    """Not so after a failed handover, or under an id that may be that of an earlier copy."""
-    return mail.fates == FRESH and not mail.suspect
+def _is_in_fifo_order(mail: Mail) -> bool:
+    """Whether its order is checked: it is untouched since its send, and its id is not reused."""
+    return mail.fates == FRESH and not mail.loss_rule
 
 
 def _check_order(state: Mailboxes, box: dict[str, Mail], mail: Mail, id: str) -> None:
-    """Sends that overlap have no order. One that never turns up is a loss, for the drain."""
+    """No message that was sent earlier may still be pending.
+
+    Overlapping sends have no order. A message that is never delivered is reported at the drain.
+    """
     for other_id, other in box.items():
-        if _has_a_place(other) and other.sent.precedes(mail.sent) and other_id in state.terms.shown:
+        if (
+            _is_in_fifo_order(other)
+            and other.sent.precedes(mail.sent)
+            and other_id in state.facts.delivered_ids
+        ):
             expected = f"{brief(other_id)} first, which was sent earlier"
             state.breach("order.fifo", expected, brief(id), other.sent.began, mail.sent.began)
 
@@ -212,7 +223,7 @@ def _checked_taint(state: Mailboxes, mail: Mail, delivery: Delivery) -> Taints:
     return taint
 
 
-def _merge(state: Mailboxes, name: str, taint: Taints) -> None:
+def _merge_taint(state: Mailboxes, name: str, taint: Taints) -> None:
     run = state.runs[name]
     merged = (
         run.taint.merged(taint) if "taint.merge" in state.declared else run.taint.perhaps(taint)

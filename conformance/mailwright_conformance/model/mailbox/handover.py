@@ -1,4 +1,4 @@
-"""What moves one message on after its send or claim, and what a death does to claims."""
+"""The model of `confirm`, `release`, `dismiss`, `retry` and `tamper`, and of a process's end."""
 
 from collections.abc import Callable, Set
 
@@ -14,7 +14,7 @@ from mailwright_conformance.model.mailbox.state import (
     SET_ASIDE,
     Fate,
     Mailboxes,
-    tell_fates,
+    describe_fates,
 )
 from mailwright_conformance.model.moments import Moment
 from mailwright_conformance.model.values import ANY_TAINT, UNKNOWN, is_name
@@ -30,8 +30,12 @@ def end_claim(state: Mailboxes, at: Moment, request: p.Confirm | p.Release, resu
         if fate.holder != at.agent:
             return set()
         if isinstance(request, p.Release):
-            return state.failed(fate)
-        return {DELIVERED, *state.failed(fate)} if at.unknown and at.faulted else {DELIVERED}
+            return state.after_failed_handover(fate)
+        return (
+            {DELIVERED, *state.after_failed_handover(fate)}
+            if at.unknown and at.faulted
+            else {DELIVERED}
+        )
 
     if not _stopped_by_switch(state, at):
         _transition(state, at, request, outcomes, "claim-lost", "crash.handover")
@@ -66,7 +70,11 @@ def _transition(
     refusal: p.Refusal,
     rule: str,
 ) -> None:
-    """`outcomes` is empty for a fate in which the request has to get `refusal`."""
+    """Check the reply to a request that changes one message's status, and apply the change.
+
+    `outcomes` maps a fate to those that may follow the request. It returns an empty set for a fate
+    in which the request must be refused with `refusal`.
+    """
     recipient, id = request.recipient, request.id
     mail = state.box(recipient).get(id)
     if mail is None:
@@ -80,7 +88,7 @@ def _transition(
         state.move(recipient, id, at, fates | moved)
     elif at.refusal is None:
         if not moved:
-            expected = f"refused: {refusal}, as {brief(id)} is {tell_fates(fates)}"
+            expected = f"refused: {refusal}, as {brief(id)} is {describe_fates(fates)}"
             state.breach(rule, expected, "", mail.changed)
             moved = {*fates, DISMISSED, DELIVERED, *_RETRIED}
         state.move(recipient, id, at, moved)
@@ -89,11 +97,11 @@ def _transition(
     elif unfit := frozenset(fate for fate in fates if not outcomes(fate)):
         state.box(recipient)[id] = replace(mail, fates=unfit)
     else:
-        lost = at.fault_rule or mail.suspect
-        expected = f"ok, as {brief(id)} is {tell_fates(fates)}"
+        lost = at.fault_rule or mail.loss_rule
+        expected = f"ok, as {brief(id)} is {describe_fates(fates)}"
         rules = state.loss_rules(recipient, mail, at) if lost else rule
         state.breach(rules, expected, "", mail.changed)
-        state.move(recipient, id, at, fates | {GONE, *state.failed(Fate("claimed"))})
+        state.move(recipient, id, at, fates | {GONE, *state.after_failed_handover(Fate("claimed"))})
 
 
 def tamper(state: Mailboxes, at: Moment, request: p.Tamper, result: object) -> None:
@@ -104,9 +112,11 @@ def tamper(state: Mailboxes, at: Moment, request: p.Tamper, result: object) -> N
     if request.damage in ("garbage", "redirect"):
         state.unreadable += 1
         readable = mail.fates if request.damage == "redirect" or at.unknown else frozenset()
-        box[request.id] = replace(mail, fates=readable | {GONE, SET_ASIDE}, suspect="store.poison")
+        box[request.id] = replace(
+            mail, fates=readable | {GONE, SET_ASIDE}, loss_rule="store.poison"
+        )
         if "store.poison" not in state.declared:
-            harm(state, at)
+            allow_any_loss(state, at)
         return
     rule = "taint.unknown" if request.damage == "no-taint" else "taint.partial"
     sure = rule in state.declared and not at.unknown
@@ -115,21 +125,21 @@ def tamper(state: Mailboxes, at: Moment, request: p.Tamper, result: object) -> N
     box[request.id] = replace(mail, taint=taint, taint_rule=rule, fates=fates)
 
 
-def harm(state: Mailboxes, at: Moment) -> None:
-    """The backend makes no promise about this fault_rule, so any message may be lost to it."""
+def allow_any_loss(state: Mailboxes, at: Moment) -> None:
+    """Let any message be lost, after a fault or kill whose rule the backend does not declare."""
     state.move_all(at, lambda fate: {fate, GONE})
 
 
 def die(state: Mailboxes, at: Moment) -> None:
-    """A death can take a moment to be seen, so its claims and runs may seem to live on."""
-    profile = state.terms.profile
+    """A process ends. Until the backend notices, its claims and runs may seem to live on."""
+    profile = state.facts.profile
 
     def outcomes(fate: Fate) -> Set[Fate]:
         if fate.holder != at.agent:
             return {fate}
         orphan = fate._replace(holder=None, run=None)
         lost = {GONE} if profile.handover == "lost" else set()
-        return {orphan, *state.failed(fate), *lost}
+        return {orphan, *state.after_failed_handover(fate), *lost}
 
     state.move_all(at, outcomes)
     state.switched_off -= {at.agent}
@@ -140,5 +150,5 @@ def die(state: Mailboxes, at: Moment) -> None:
 
 def reopen(state: Mailboxes, at: Moment, request: p.Open | p.Close, result: object) -> None:
     die(state, at)
-    if "switch" in state.terms.profile.operations:
+    if "switch" in state.facts.profile.operations:
         state.switched_off |= {at.agent}

@@ -44,6 +44,7 @@ def start_run(
 
 
 def _check_holding(state: Mailboxes, at: Moment, request: p.StartRun, result: p.RunStarted) -> None:
+    """Check what a run that holds its mail is told at its start."""
     if request.inbound == "refuse" and not result.warnings:
         state.breach("delivery.inbound", "a warning that `refuse` acts as `hold`")
     box = state.box(request.producer).values()
@@ -55,32 +56,32 @@ def _check_holding(state: Mailboxes, at: Moment, request: p.StartRun, result: p.
 
 def end_run(state: Mailboxes, at: Moment, request: p.EndRun, result: object) -> None:
     run = state.run(request.run, at)
-    if not state.admits(at, may=_off(state, at)):
+    if not state.admits(at, may=_refusals_if_off(state, at)):
         return
     state.runs[request.run] = replace(run, live=None if at.unknown or at.faulted else False)
 
     def outcomes(fate: Fate) -> set[Fate]:
-        return {fate, *state.failed(fate)} if fate.run == request.run else {fate}
+        return {fate, *state.after_failed_handover(fate)} if fate.run == request.run else {fate}
 
     state.move_all(at, outcomes, run.start.producer)
 
 
 def plan(state: Mailboxes, at: Moment, request: p.Plan, result: object) -> None:
     run = state.run(request.run, at)
-    if state.admits(at, may=_off(state, at)):
+    if state.admits(at, may=_refusals_if_off(state, at)):
         state.runs[request.run] = replace(run, planning=None if at.unknown else request.planning)
 
 
 def mark_read(state: Mailboxes, at: Moment, request: p.MarkRead, result: object) -> None:
     run, read = state.run(request.run, at), exactly(request.private, request.untrusted)
-    if state.admits(at, may=_off(state, at)):
+    if state.admits(at, may=_refusals_if_off(state, at)):
         taint = run.taint.perhaps(read) if at.unknown else run.taint.merged(read)
         state.runs[request.run] = replace(run, taint=taint)
 
 
 def run_taint(state: Mailboxes, at: Moment, request: p.RunTaint, result: p.Taint | None) -> None:
     run = state.run(request.run, at)
-    if state.admits(at, may=_off(state, at)) and result:
+    if state.admits(at, may=_refusals_if_off(state, at)) and result:
         flags = flags_of(result)
         if not run.taint.allow(flags):
             state.breach("taint.merge", f"the conversation is {run.taint}")
@@ -95,7 +96,12 @@ def outward(state: Mailboxes, at: Moment, request: p.Outward, result: object) ->
 
 
 def roster(state: Mailboxes, at: Moment, request: p.Roster, result: p.LiveRuns | None) -> None:
-    if not state.admits(at, may=_off(state, at)) or not result or _off(state, at) or not at.alone:
+    if (
+        not state.admits(at, may=_refusals_if_off(state, at))
+        or not result
+        or _refusals_if_off(state, at)
+        or not at.alone
+    ):
         return
     listed = {entry.run: entry.producer for entry in result.runs}
     for name, producer in listed.items():
@@ -108,5 +114,5 @@ def roster(state: Mailboxes, at: Moment, request: p.Roster, result: p.LiveRuns |
             state.breach(rule, f"the live run {brief(name)} is listed")
 
 
-def _off(state: Mailboxes, at: Moment) -> list[p.Refusal]:
+def _refusals_if_off(state: Mailboxes, at: Moment) -> list[p.Refusal]:
     return ["off"] if state.is_off(at) else []

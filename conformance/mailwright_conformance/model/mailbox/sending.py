@@ -15,12 +15,12 @@ from mailwright_conformance.model.values import ANY_TAINT, UNKNOWN, is_name, tex
 from mailwright_sim.protocol import Send, Sent
 from mailwright_sim.show.events import brief
 
-_COUNTED = ("pending", "claimed")
+_COUNTED_STATUSES = ("pending", "claimed")
 
 
 def send(state: Mailboxes, at: Moment, request: Send, result: Sent | None) -> None:
-    mail, box = _stamped(state, at, request), state.box(request.to)
-    twins = {
+    mail, box = _new_mail(state, at, request), state.box(request.to)
+    duplicates = {
         id: other
         for id, other in box.items()
         if other.body == mail.body
@@ -28,25 +28,27 @@ def send(state: Mailboxes, at: Moment, request: Send, result: Sent | None) -> No
     }
     if not _admitted(state, at, request, mail):
         if at.refusal == "full":
-            _check_no_twin(state, at, twins)
+            _check_no_duplicate(state, at, duplicates)
     elif result is None:
         box[unnamed(at)] = replace(mail, fates=FRESH | {GONE})
-    elif result.id in twins and state.may_be(box[result.id], at, UNFINISHED):
+    elif result.id in duplicates and state.may_be(box[result.id], at, UNFINISHED):
         first = box[result.id]
         fates = frozenset(fate for fate in state.fates(first, at) if fate.status in UNFINISHED)
         box[result.id] = replace(first, fates=fates, taint=first.taint.perhaps(mail.taint))
     elif result.id in box and state.must_be(box[result.id], at, UNFINISHED):
         _blame_shared_id(state, box[result.id], mail)
     else:
-        _check_no_twin(state, at, twins)
+        _check_no_duplicate(state, at, duplicates)
         _check_room(state, at, request.to)
         if result.id in box and box[result.id].body == mail.body:
             # A finished message's id may be used again, but then the new message has to turn up.
-            mail = replace(mail, suspect="dedup.pending")
-        box[result.id] = _absorb_unanswered(state, box, twins, mail) if twins else mail
+            mail = replace(mail, loss_rule="dedup.pending")
+        box[result.id] = (
+            _merge_unanswered_copies(state, box, duplicates, mail) if duplicates else mail
+        )
 
 
-def _stamped(state: Mailboxes, at: Moment, request: Send) -> Mail:
+def _new_mail(state: Mailboxes, at: Moment, request: Send) -> Mail:
     sender, taint, rule = request.sender, UNKNOWN, "taint.unknown"
     if request.run is not None:
         run = state.run(request.run, at)
@@ -56,7 +58,7 @@ def _stamped(state: Mailboxes, at: Moment, request: Send) -> Mail:
 
 
 def _admitted(state: Mailboxes, at: Moment, request: Send, mail: Mail) -> bool:
-    must, may, rules = text_refusals(request.body, state.terms.max_body_bytes)
+    must, may, rules = text_refusals(request.body, state.facts.max_body_bytes)
     if not (is_name(mail.sender) and is_name(request.to)):
         must.append("bad-name")
     if state.is_off(at):
@@ -79,21 +81,26 @@ def _admitted(state: Mailboxes, at: Moment, request: Send, mail: Mail) -> bool:
 
 
 def may_be_full(state: Mailboxes, at: Moment, recipient: str) -> bool:
-    cap, box = state.terms.pending_cap, state.box(recipient)
+    cap, box = state.facts.pending_cap, state.box(recipient)
     return cap is not None and sum(state.may_be(m, at, UNFINISHED) for m in box.values()) >= cap
 
 
-def _check_no_twin(state: Mailboxes, at: Moment, twins: dict[str, Mail]) -> None:
-    """One that was lost is left to the drain, which names the rule behind that."""
-    for id, twin in twins.items():
-        waits = state.must_be(twin, at, _COUNTED) and id not in state.terms.lost
+def _check_no_duplicate(state: Mailboxes, at: Moment, duplicates: dict[str, Mail]) -> None:
+    """No copy of this message may be waiting. A lost copy is reported at the drain instead."""
+    for id, duplicate in duplicates.items():
+        waits = state.must_be(duplicate, at, _COUNTED_STATUSES) and id not in state.facts.lost_ids
         if waits and "dedup.pending" in state.declared:
-            rule = "dedup.pending" if state.must_be(twin, at, ["pending"]) else "crash.handover"
-            state.breach(rule, f"the id of the copy that waits, {brief(id)}", "", twin.sent.began)
+            rule = (
+                "dedup.pending" if state.must_be(duplicate, at, ["pending"]) else "crash.handover"
+            )
+            state.breach(
+                rule, f"the id of the copy that waits, {brief(id)}", "", duplicate.sent.began
+            )
 
 
 def _check_room(state: Mailboxes, at: Moment, recipient: str) -> None:
-    cap, box = state.terms.pending_cap, state.box(recipient)
+    """The send was accepted as a new message, so the mailbox must have been below its cap."""
+    cap, box = state.facts.pending_cap, state.box(recipient)
     if cap is None or len(box) < cap:
         return
     if "cap.pending" not in state.declared:
@@ -103,7 +110,8 @@ def _check_room(state: Mailboxes, at: Moment, recipient: str) -> None:
     counted = [
         mail
         for id, mail in box.items()
-        if state.must_be(mail, at, _COUNTED) and not _was_lost_earlier(state, at, recipient, id)
+        if state.must_be(mail, at, _COUNTED_STATUSES)
+        and not _was_lost_earlier(state, at, recipient, id)
     ]
     if len(counted) >= cap:
         pending = sum(state.must_be(mail, at, ["pending"]) for mail in counted)
@@ -116,8 +124,8 @@ def _check_room(state: Mailboxes, at: Moment, recipient: str) -> None:
 
 
 def _was_lost_earlier(state: Mailboxes, at: Moment, recipient: str, id: str) -> bool:
-    """Whether a kill, a fault or a long wait explains its loss, rather than making room."""
-    if id not in state.terms.lost:
+    """Whether this message is lost to a kill, a fault or a long wait, and not by eviction."""
+    if id not in state.facts.lost_ids:
         return False
     cause = state.loss_rules(recipient, state.box(recipient)[id], at)
     return cause in ("delivery.waits", at.fault_rule)
@@ -133,17 +141,20 @@ def _blame_shared_id(state: Mailboxes, earlier: Mail, mail: Mail) -> None:
     )
 
 
-def _absorb_unanswered(
-    state: Mailboxes, box: dict[str, Mail], twins: dict[str, Mail], mail: Mail
+def _merge_unanswered_copies(
+    state: Mailboxes, box: dict[str, Mail], duplicates: dict[str, Mail], mail: Mail
 ) -> Mail:
-    """The new id may be that of an earlier copy whose send got no answer."""
-    for id, twin in twins.items():
-        waiting = {fate for fate in twin.fates if fate.status in UNFINISHED}
+    """Allow for the send being a duplicate of an earlier one that got no reply."""
+    for id, duplicate in duplicates.items():
+        waiting = {fate for fate in duplicate.fates if fate.status in UNFINISHED}
         if is_unnamed(id) and waiting:
-            taint = mail.taint._replace(least=mail.taint.least & twin.taint.least)
+            taint = mail.taint._replace(least=mail.taint.least & duplicate.taint.least)
             mail = replace(
-                mail, sent=twin.sent, fates=mail.fates | waiting, taint=taint.perhaps(twin.taint)
+                mail,
+                sent=duplicate.sent,
+                fates=mail.fates | waiting,
+                taint=taint.perhaps(duplicate.taint),
             )
             if "dedup.pending" in state.declared:
-                box[id] = replace(twin, fates=twin.fates - waiting)
+                box[id] = replace(duplicate, fates=duplicate.fates - waiting)
     return mail

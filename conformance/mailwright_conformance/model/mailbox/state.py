@@ -1,7 +1,12 @@
-"""The state of the mailboxes.
+"""The state of the mailbox model.
 
-A killed call or a lease can leave it open what became of a message. Rather than branch, each
-message keeps the set of its possible fates, and every reply that mentions it narrows that set.
+A killed call or a lease can leave it open what became of a message. Rather than branch the search,
+each message keeps the set of its possible fates.
+
+- A reply that mentions a message narrows its set, and is a breach if no fate fits.
+- Lease expiry is not stored as it happens: `Mailboxes.fates` adds its outcomes on each read.
+- `Mail` and `Run` are immutable, so a copy of the state need only copy the dicts.
+- A message whose send got no reply has a placeholder id until a reply shows its real one.
 """
 
 from collections.abc import Callable, Collection, Hashable, Iterable, Mapping, Set
@@ -20,7 +25,13 @@ from mailwright_sim.protocol import Profile, Refusal, StartRun
 
 
 class Fate(NamedTuple):
-    """`status` is one of the protocol's, or `gone`. A dead process's claim has no `holder`."""
+    """One state that a message may be in.
+
+    - `status`: one of the protocol's statuses, or `gone` if the message is lost.
+    - `failures`: how many of its handovers have failed.
+    - `retried`: a person has retried it after it was set aside.
+    - `holder`, `run`: the process and the run that have claimed it. None once that process is dead.
+    """
 
     status: str
     failures: int = 0
@@ -38,7 +49,12 @@ FINISHED = ("delivered", "dismissed")
 
 
 class Mail(Struct, frozen=True):
-    """`changed` is the call that last moved it on. `suspect` is the rule to name if it is lost."""
+    """A message that was sent, or that may have been.
+
+    - `taint_rule`: the rule to blame if it arrives with the wrong taint.
+    - `changed`: the position in the history of the event that last changed its fates.
+    - `loss_rule`: the rule to blame if it is lost, where that is known in advance.
+    """
 
     sender: str
     body: str
@@ -48,11 +64,19 @@ class Mail(Struct, frozen=True):
     taint_rule: str
     changed: int
     fates: frozenset[Fate] = FRESH
-    suspect: str | None = None
+    loss_rule: str | None = None
 
 
 class Run(Struct, frozen=True):
-    """`start` is without its allowlist. `live` is None where the roster may show it or not."""
+    """One lifetime of an agent's conversation.
+
+    - `agent`: the process that started it.
+    - `start`: the request that started it, less the allowlist, which is not hashable.
+    - `live`: whether the roster shows it. None if either conforms.
+    - `started_on`: the global switch was on when it started.
+    - `planning`: None if a `plan` call got no reply.
+    - `dead`: its process has died or left the store.
+    """
 
     agent: str
     start: StartRun
@@ -65,10 +89,13 @@ class Run(Struct, frozen=True):
 
 
 @dataclass(frozen=True, slots=True)
-class Terms:
-    """What holds for the whole history.
+class HistoryFacts:
+    """Facts about the whole history, worked out before the search and shared by all its states.
 
-    `shown` has the ids that any claim returned, and `lost` those that not even a drain turned up.
+    - `pending_cap`, `max_body_bytes`, `keep`: the limits in force. None means no limit.
+    - `confirms`: the backend offers `confirm`. If it does not, a claim is final.
+    - `delivered_ids`: the messages that some claim returned.
+    - `lost_ids`: the messages that no claim returned, although a drain followed their send.
     """
 
     profile: Profile
@@ -76,31 +103,38 @@ class Terms:
     max_body_bytes: int | None
     keep: int | None
     confirms: bool
-    shown: Set[str]
-    lost: Set[str]
+    delivered_ids: Set[str]
+    lost_ids: Set[str]
 
 
 class Mailboxes(Model):
-    __slots__ = ("boxes", "runs", "switched_off", "terms", "unreadable")
+    """One state of the store, in the `mailbox` profile.
+
+    - `boxes`: the messages, by recipient and then by id.
+    - `switched_off`: the processes whose global switch is off.
+    - `unreadable`: how many damaged records no claim has reported yet.
+    """
+
+    __slots__ = ("boxes", "facts", "runs", "switched_off", "unreadable")
     REFUSAL_RULES: ClassVar[Mapping[Refusal, str]] = {
         "bad-text": "cap.body",
         "too-large": "cap.body",
         "interlock": "taint.interlock",
     }
 
-    def __init__(self, declared: DeclaredRules, terms: Terms) -> None:
-        self.declared, self.terms = declared, terms
+    def __init__(self, declared: DeclaredRules, facts: HistoryFacts) -> None:
+        self.declared, self.facts = declared, facts
         self.boxes: dict[str, dict[str, Mail]] = {}
         self.runs: dict[str, Run] = {}
         self.switched_off: frozenset[str] = frozenset()
         self.unreadable = 0
 
     def copy(self) -> Self:
-        twin = type(self)(self.declared, self.terms)
-        twin.boxes = {recipient: box.copy() for recipient, box in self.boxes.items()}
-        twin.runs, twin.switched_off = self.runs.copy(), self.switched_off
-        twin.unreadable = self.unreadable
-        return twin
+        clone = type(self)(self.declared, self.facts)
+        clone.boxes = {recipient: box.copy() for recipient, box in self.boxes.items()}
+        clone.runs, clone.switched_off = self.runs.copy(), self.switched_off
+        clone.unreadable = self.unreadable
+        return clone
 
     def key(self) -> Hashable:
         mail = frozenset((to, *item) for to, box in self.boxes.items() for item in box.items())
@@ -120,18 +154,18 @@ class Mailboxes(Model):
         return at.agent in self.switched_off
 
     def identify(self, recipient: str, id: str, body: str) -> str | None:
-        """The key of the message with this id, which may be one whose send got no answer."""
+        """The message's key in its box: its id, or a placeholder if its send got no reply."""
         box = self.box(recipient)
         if id in box:
             return id
         return next((k for k, mail in box.items() if is_unnamed(k) and mail.body == body), None)
 
     def fates(self, mail: Mail, at: Moment) -> frozenset[Fate]:
-        """Its fates, with those that follow if a lease has run out by now."""
-        if self.terms.profile.handover != "lease":
+        """The message's possible fates, including those that follow from an expired lease."""
+        if self.facts.profile.handover != "lease":
             return mail.fates
         lapsed = (fate for fate in mail.fates if fate.lease_ends_ms <= at.highest_ms)
-        return mail.fates.union(*map(self.failed, lapsed))
+        return mail.fates.union(*map(self.after_failed_handover, lapsed))
 
     def may_be(self, mail: Mail, at: Moment, statuses: Collection[str]) -> bool:
         return any(fate.status in statuses for fate in self.fates(mail, at))
@@ -139,8 +173,8 @@ class Mailboxes(Model):
     def must_be(self, mail: Mail, at: Moment, statuses: Collection[str]) -> bool:
         return all(fate.status in statuses for fate in self.fates(mail, at))
 
-    def failed(self, claim: Fate) -> set[Fate]:
-        """What becomes of a claim whose handover fails."""
+    def after_failed_handover(self, claim: Fate) -> set[Fate]:
+        """The fates that a claimed message may have once its handover has failed."""
         again = Fate("pending", claim.failures + 1, claim.retried)
         if "crash.handover" not in self.declared:
             return {Fate("pending", 1), SET_ASIDE, GONE}
@@ -162,9 +196,9 @@ class Mailboxes(Model):
                     self.move(to, id, at, after)
 
     def loss_rules(self, recipient: str, mail: Mail, at: Moment) -> Rules:
-        """Who answers for an acknowledged message that is not where it should be."""
-        if mail.suspect:
-            return mail.suspect
+        """The rules to blame for the loss of a message whose send was acknowledged."""
+        if mail.loss_rule:
+            return mail.loss_rule
         if at.fault_rule in ("fault.honest", "store.poison"):
             return at.fault_rule
         waited = at.deaths > mail.sent.deaths or at.highest_ms - mail.sent.now_ms >= MINUTE_MS
@@ -176,10 +210,10 @@ class Mailboxes(Model):
             return at.fault_rule
         if waited:
             return "delivery.waits"
-        if self.terms.keep is not None and len(self.box(recipient)) > self.terms.keep:
+        if self.facts.keep is not None and len(self.box(recipient)) > self.facts.keep:
             return "cap.keep", "delivery.once"
         return "delivery.once", "delivery.waits"
 
 
-def tell_fates(fates: Iterable[Fate]) -> str:
+def describe_fates(fates: Iterable[Fate]) -> str:
     return " or ".join(sorted({fate.status for fate in fates}))

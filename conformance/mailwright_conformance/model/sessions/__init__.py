@@ -9,7 +9,7 @@ from mailwright_conformance.model.base import Act, DeclaredRules
 from mailwright_conformance.model.moments import Moment
 from mailwright_conformance.model.sessions import arrivals, guards, lifetime
 from mailwright_conformance.model.sessions.operations import ledger, reach, reading, sending, turns
-from mailwright_conformance.model.sessions.state import ENDINGS, Sessions, Terms
+from mailwright_conformance.model.sessions.state import ENDINGS, HistoryFacts, Sessions
 from mailwright_sim import protocol as p
 from mailwright_sim.execution.history import Call, Death, Drained, History
 
@@ -37,7 +37,7 @@ OPERATIONS: dict[type, tuple[Callable[..., None], str]] = {
     p.ResetPair: (guards.reset_pair, "breaker.resets"),
     p.Ledger: (ledger.ledger, "ledger.record"),
 }
-"""Each request's act, and the rule that answers for it if it fails for no reason."""
+"""For each request: its function in the model, and the rule to blame for an unexplained failure."""
 
 _SENDS = (p.SendMessage, p.StartSession, p.Finish)
 
@@ -45,6 +45,7 @@ _SENDS = (p.SendMessage, p.StartSession, p.Finish)
 def prepare(
     history: History, moments: list[Moment], declared: DeclaredRules
 ) -> tuple[Sessions, list[Act]]:
+    """The model's initial state, and the acts that the search has to order."""
     acts: list[Act] = []
     for at in moments:
         event = at.event
@@ -53,15 +54,15 @@ def prepare(
             if at.severed:
                 acts.append(Act(lifetime.die, at, (), at.ended, chained=acts[-1].ended == at.ended))
             if (at.unknown or at.faulted) and at.fault_rule not in declared:
-                acts += [Act(lifetime.harm, at, (), at.ended)] * 2
+                acts += [Act(lifetime.allow_any_loss, at, (), at.ended)] * 2
         elif isinstance(event, Drained):
             acts.append(Act(lifetime.drained, at, (event,), at.ended))
-        elif isinstance(event, Death) or (isinstance(event, Call) and _lets_go(event)):
+        elif isinstance(event, Death) or (isinstance(event, Call) and _leaves_store(event)):
             acts.append(Act(lifetime.die, at, (), at.ended))
-    return Sessions(declared, _terms(history, moments)), acts
+    return Sessions(declared, _history_facts(history, moments)), acts
 
 
-def _lets_go(call: Call[Any]) -> bool:
+def _leaves_store(call: Call[Any]) -> bool:
     return isinstance(call.request, p.Open | p.Close)
 
 
@@ -75,33 +76,43 @@ def _act_of_call(at: Moment, call: Call[Any], moments: list[Moment]) -> Act:
         # A server may still be working on it, or the next process may finish it from a journal.
         drains = (m.began for m in moments if isinstance(m.event, Drained) and m.began > at.ended)
         ended = next(drains, inf) - 0.5
-    return Act(_perhaps, at, (perform, request), ended)
+    return Act(_perform_or_skip, at, (perform, request), ended)
 
 
-def _perhaps(state: Sessions, at: Moment, perform: Callable[..., None], request: object) -> None:
+def _perform_or_skip(
+    state: Sessions, at: Moment, perform: Callable[..., None], request: object
+) -> None:
     """A call with no answer may or may not have taken effect."""
     if state.either():
         perform(state, at, request, None)
     elif isinstance(request, _SENDS) and request.session in state.sessions:
-        guards.spend(state, at, request.session, surely=False)
+        guards.spend_token(state, at, request.session, surely=False)
 
 
-def _terms(history: History, moments: list[Moment]) -> Terms:
-    shown: set[str] = set()
-    noticed: set[str] = set()
-    ended: set[str | None] = set()
-    refused, dubious = defaultdict(list), defaultdict(list)
+def _history_facts(history: History, moments: list[Moment]) -> HistoryFacts:
+    delivered_ids: set[str] = set()
+    notified_ids: set[str] = set()
+    ended_ids: set[str | None] = set()
+    refused, maybe_refused = defaultdict(list), defaultdict(list)
     for at in moments:
         if not isinstance(call := at.event, Call):
             continue
         if isinstance(call.result, p.Arrivals):
-            shown.update(envelope.id for envelope in call.result.messages)
-            noticed.update(notice.id for notice in call.result.notices)
+            delivered_ids.update(envelope.id for envelope in call.result.messages)
+            notified_ids.update(notice.id for notice in call.result.notices)
         elif isinstance(call.result, p.Records):
-            ended.update(record.id for record in call.result.records if record.event in ENDINGS)
+            ended_ids.update(record.id for record in call.result.records if record.event in ENDINGS)
         elif isinstance(call.request, p.SendMessage) and at.refusal and not at.faulted:
             refused[call.request.session].append(at)
         elif isinstance(call.request, _SENDS) and not isinstance(call.result, p.Landed):
-            dubious[call.request.session].append(at)
+            maybe_refused[call.request.session].append(at)
     acknowledges = "acknowledge" in history.profile.operations
-    return Terms(history.profile, acknowledges, shown, noticed, ended, refused, dubious)
+    return HistoryFacts(
+        history.profile,
+        acknowledges,
+        delivered_ids,
+        notified_ids,
+        ended_ids,
+        refused,
+        maybe_refused,
+    )

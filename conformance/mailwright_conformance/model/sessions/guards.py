@@ -1,4 +1,7 @@
-"""The limits on a send. Each test says True, False, or None where either answer conforms."""
+"""The limits on a send: duplicate window, hop limit, token bucket and circuit breaker.
+
+Each predicate returns True, False, or None where either answer conforms.
+"""
 
 from mailwright_conformance.limits import BREAKER_MESSAGES, BREAKER_MS, DUPLICATE_MS, HOPS, TOKEN_MS
 from mailwright_conformance.model.moments import Moment
@@ -16,11 +19,11 @@ from mailwright_sim.show.events import brief
 
 def is_duplicate(state: Sessions, at: Moment, request: p.SendMessage) -> bool | None:
     verdict: bool | None = False
-    for letter in state.letters.values():
-        same = letter.text == request.text and letter.sender == request.session
-        if same and letter.target == request.target:
-            recent = state.is_within(DUPLICATE_MS, letter.sent, at)
-            if recent and letter.kind == "message":
+    for message in state.messages.values():
+        same = message.text == request.text and message.sender == request.session
+        if same and message.target == request.target:
+            recent = state.is_within(DUPLICATE_MS, message.sent, at)
+            if recent and message.kind == "message":
                 return True
             verdict = verdict if recent is False else None
     return verdict
@@ -31,7 +34,7 @@ def is_too_deep(sender: Session) -> bool | None:
 
 
 def hops_rule(sender: Session, at: Moment) -> str:
-    """A wrong answer at the limit itself is the limit's fault, however the chain got there."""
+    """The rule to blame for a wrong answer about hops: `hops.limit`, or what set the depth."""
     at_limit = sender.depth.least >= HOPS - 1
     reset = sender.depth_rule == "hops.human"
     return "hops.limit" if reset and (at_limit or not at.refusal) else sender.depth_rule
@@ -43,51 +46,53 @@ def is_out_of_tokens(state: Sessions, at: Moment, sender: Session) -> bool | Non
     return most < TOKEN_MS or (None if least <= TOKEN_MS else False)
 
 
-def spend(state: Sessions, at: Moment, key: str, *, surely: bool) -> None:
+def spend_token(state: Sessions, at: Moment, key: str, *, surely: bool) -> None:
     least, most = _bucket_ms(state, at, state.sessions[key])
     left = Range(max(0, least - TOKEN_MS), max(0, most - TOKEN_MS) if surely else most)
-    state.change(key, bucket_ms=left, spent=at)
+    state.change(key, bucket_ms=left, last_token_spent=at)
 
 
 def _bucket_ms(state: Sessions, at: Moment, sender: Session) -> Range:
-    least, most = state.elapsed_ms(sender.spent, at)
+    least, most = state.elapsed_ms(sender.last_token_spent, at)
     had = sender.bucket_ms
     return Range(min(FULL_BUCKET_MS, had.least + least), min(FULL_BUCKET_MS, had.most + most))
 
 
 def trips_breaker(state: Sessions, at: Moment, ends: frozenset[str]) -> bool | None:
-    """Only plain messages surely count: a task or a final answer may."""
-    if len(state.letters) < BREAKER_MESSAGES:
+    """Whether one more message trips the breaker. Tasks and final answers may count, or not."""
+    if len(state.messages) < BREAKER_MESSAGES:
         return False
     surely = possibly = 0
-    for letter in state.letters.values():
-        if letter.sender in ends and letter.target in ends:
-            recent = state.is_within(BREAKER_MS, letter.sent, at)
-            surely += recent is True and letter.kind == "message"
+    for message in state.messages.values():
+        if message.sender in ends and message.target in ends:
+            recent = state.is_within(BREAKER_MS, message.sent, at)
+            surely += recent is True and message.kind == "message"
             possibly += recent is not False
-    attended = {state.is_within(BREAKER_MS, state.sessions[key].human, at) for key in ends}
+    attended = {
+        state.is_within(BREAKER_MS, state.sessions[key].last_human_input, at) for key in ends
+    }
     if possibly < BREAKER_MESSAGES or True in attended:
         return False
     return True if attended == {False} and surely >= BREAKER_MESSAGES else None
 
 
 def pair_rule(state: Sessions, at: Moment, ends: frozenset[str]) -> str:
-    """Who answers for this pair's state. That a cut-off outlasts its cause is a rule of its own."""
+    """The rule to blame for a wrong cut-off state: `breaker.resets` once its cause has passed."""
     pair = state.pairs.get(ends, Pair())
     outlasting = pair.cut and not trips_breaker(state, at, ends)
     return "breaker.resets" if outlasting or pair.just_reset else "breaker.trips"
 
 
-def attend(state: Sessions, at: Moment, key: str) -> None:
-    """Human input to this session."""
+def apply_human_input(state: Sessions, at: Moment, key: str) -> None:
+    """Human input resets the session's depth, and ends the cut-off of each pair that it is in."""
     session = state.sessions[key]
     sure = session.phase in ("running", "asking") and "hops.human" in state.declared
     state.change(
         key,
-        human=at,
+        last_human_input=at,
         depth=ZERO if sure else Range(0, session.depth.most),
         depth_rule="hops.human" if session.depth.most else session.depth_rule,
-        fed=True,
+        depth_is_current=True,
     )
     cut = False if "breaker.resets" in state.declared else None
     for ends, pair in state.pairs.items():
@@ -101,7 +106,7 @@ def reset_pair(state: Sessions, at: Moment, request: p.ResetPair, result: object
         if len(keys) < 2 and state.either():
             return
         for key in keys:
-            attend(state, at, key)
+            apply_human_input(state, at, key)
             if state.sessions[key].phase == "asking" and state.either():
                 state.change(key, phase="running")
 

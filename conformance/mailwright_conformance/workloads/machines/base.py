@@ -1,8 +1,8 @@
-"""What the state machines share, and how Hypothesis is made to run them the same way each time.
+"""What the state machines share, and how Hypothesis is made deterministic.
 
-A move's arguments never depend on a backend's replies: it draws a number, and `pick` turns that
-into one of the messages or runs that exist. So a seed gives the same moves for any backend that
-offers the same operations.
+A move is one step of a machine: what Hypothesis calls a rule. Its arguments never depend on a
+backend's replies: it draws a number, and `pick` turns that into one of the messages or runs that
+exist. So a seed gives the same moves for any backend that offers the same operations.
 """
 
 import functools
@@ -25,24 +25,26 @@ numbers = st.integers(0, 59)
 flags = st.booleans()
 seldom = st.sampled_from([False, False, False, True])
 
-_MOVES_IN_A_RUN = 30
-_REQUESTS_IN_A_RUN = 200
+_MOVES_PER_EXECUTION = 30
+_EVENTS_PER_EXECUTION = 200
 
 
 class Stop(BaseException):
-    """Leaves Hypothesis at once. It would take an `Exception` for a failure, and run that again."""
+    """Ends generation at once. Hypothesis would take an `Exception` for a failure and replay it."""
 
     def __init__(self, error: BackendError | None = None) -> None:
         self.error = error
 
 
 class Machine(RuleBasedStateMachine):
+    """A state machine whose moves make one execution's requests, through `player`."""
+
     def __init__(self, player: Player) -> None:
         super().__init__()
         self.player = player
 
     def can(self, *needs: str) -> bool:
-        """Each need is an operation, a rule, or `clock`."""
+        """Whether each need is met: an operation offered, a rule being judged, or `clock`."""
         player = self.player
         met = {*player.profile.operations, *player.judged, "clock" if player.profile.clock else ""}
         return met.issuperset(needs)
@@ -52,18 +54,18 @@ class Machine(RuleBasedStateMachine):
 
 
 def pick(items: Sequence[T], number: int) -> T | None:
-    """Small numbers give the latest items."""
+    """The item that a drawn number selects, counting back from the latest."""
     return items[-1 - number % len(items)] if items else None
 
 
 def move(*needs: str, **arguments: Any) -> Callable[[Move], Move]:
-    """A Hypothesis rule for backends that meet `needs`. It does nothing once a run is long."""
+    """Make a method a move, enabled if `needs` are met. It does nothing in a long history."""
 
     def decorate(function: Move) -> Move:
         @functools.wraps(function)
         def guarded(self: Machine, *given: object, **drawn: object) -> None:
             try:
-                if len(self.player.world.history.events) < _REQUESTS_IN_A_RUN:
+                if len(self.player.world.history.events) < _EVENTS_PER_EXECUTION:
                     function(self, *given, **drawn)
             except BackendError as error:
                 raise Stop(error) from None
@@ -74,11 +76,12 @@ def move(*needs: str, **arguments: Any) -> Callable[[Move], Move]:
     return decorate
 
 
-class _EvenDraws(HypothesisProvider):
-    """Hypothesis mixes in constants from whichever modules are loaded, and caches them on disk.
+class _UniformProvider(HypothesisProvider):
+    """Draws integers uniformly, so that they depend on the seed alone.
 
-    That would make a run depend on the worker that it falls to. The machines draw nothing but
-    booleans and small integers, so this is all that has to be replaced.
+    Hypothesis's own provider mixes in constants from whichever modules are loaded, and caches them
+    on disk, so an execution would depend on its worker process. The machines draw only booleans and
+    small integers, so no other draw has to be replaced.
     """
 
     def draw_integer(
@@ -90,20 +93,20 @@ class _EvenDraws(HypothesisProvider):
         return self._random.randint(min_value, max_value)
 
 
-AVAILABLE_PROVIDERS["mailwright"] = _EvenDraws
+AVAILABLE_PROVIDERS["mailwright"] = _UniformProvider
 
 
-def generate(new_machine: Callable[[], Machine], seed: int, runs: int) -> None:
-    """Run machines until there have been `runs`, or one raises `Stop`."""
+def generate(new_machine: Callable[[], Machine], seed: int, executions: int) -> None:
+    """Execute a new machine `executions` times, or until one raises `Stop`."""
     settings = hypothesis.settings(
         hypothesis.settings.get_profile("default"),
         backend="mailwright",
         database=None,
         deadline=None,
         derandomize=False,
-        max_examples=runs,
+        max_examples=executions,
         phases=[hypothesis.Phase.generate],
-        stateful_step_count=_MOVES_IN_A_RUN,
+        stateful_step_count=_MOVES_PER_EXECUTION,
         suppress_health_check=list(hypothesis.HealthCheck),
         verbosity=hypothesis.Verbosity.quiet,
     )

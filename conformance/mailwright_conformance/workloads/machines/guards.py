@@ -33,20 +33,22 @@ from mailwright_conformance.workloads.player import AGENTS
 from mailwright_sim import protocol as p
 
 
-class _Attended(SessionMachine):
+class _GuardMachine(SessionMachine):
+    """What the machines for the limits share: human input, and emptying a token bucket."""
+
     @move("human_input", key=keys)
     def human_input(self, key: str) -> None:
         self.player.host(p.HumanInput(key))
 
     def empty_bucket(self, source: str, target: str) -> int:
-        """Returns the time of the first send. A person's prompt keeps the breaker out of it."""
+        """Send until refused, and return the first send's time. A prompt holds off the breaker."""
         self.begin(source, "tell them everything")
-        first = self.tell(source, target)
-        all(self.tell(source, target).result for _ in range(BUCKET_TOKENS + 1))
+        first = self.send_message(source, target)
+        all(self.send_message(source, target).result for _ in range(BUCKET_TOKENS + 1))
         return first.now_ms
 
 
-class Floods(_Attended):
+class Floods(_GuardMachine):
     """Too many messages: the bucket, the duplicate window, the breaker and the ledger's quota."""
 
     @move("rate.bucket", "begin_turn", pair=pairs, tokens=st.integers(2, 4))
@@ -56,47 +58,47 @@ class Floods(_Attended):
         refilled_ms = self.empty_bucket(*pair) + tokens * TOKEN_MS
         self.player.wait_until(refilled_ms - tokens)
         for _ in range(tokens):
-            self.tell(*pair)
+            self.send_message(*pair)
         self.player.wait_until(refilled_ms + 1)
-        self.tell(*pair)
+        self.send_message(*pair)
 
     @move("dedup.window", pair=pairs, edge_ms=edges_ms, elsewhere=seldom)
     def repeat(self, pair: Pair, edge_ms: int, elsewhere: bool) -> None:
         (source, target), text = pair, self.new_text()
-        first = self.tell(source, target, text)
+        first = self.send_message(source, target, text)
         if elsewhere:
-            self.tell(target, source, text)
-            self.tell(source, "abc".replace(source, "").replace(target, ""), text)
+            self.send_message(target, source, text)
+            self.send_message(source, "abc".replace(source, "").replace(target, ""), text)
         for after_ms in (DUPLICATE_MS // 2, DUPLICATE_MS + edge_ms):
             self.player.wait_until(first.now_ms + after_ms)
-            self.tell(source, target, text)
+            self.send_message(source, target, text)
 
     @move("breaker.trips", pair=pairs, unattended=flags, edge_ms=st.sampled_from([None, -1, 0]))
     def ping_pong(self, pair: Pair, unattended: bool, edge_ms: int | None) -> None:
         if unattended:
             self.player.wait(BREAKER_MS)
         ends = islice(cycle([pair, pair[::-1]]), BREAKER_MESSAGES)
-        first, *_ = [self.tell(*each) for each in ends]
+        first, *_ = [self.send_message(*each) for each in ends]
         if edge_ms is not None:
             self.player.wait_until(first.now_ms + BREAKER_MS + edge_ms)
-        self.tell(*pair)
+        self.send_message(*pair)
         self.player.offer(AGENTS[0], p.CutOffPairs())
 
     @move("reset_pair", pair=pairs)
     def reset_pair(self, pair: Pair) -> None:
         self.player.call(AGENTS[0], p.ResetPair(*pair))
-        self.tell(*pair)
+        self.send_message(*pair)
 
     @move("ledger", "ledger.record", "reach.switch", key=keys, happens=flags)
     def keep_guessing(self, key: str, happens: bool) -> None:
         if happens:
             for _ in range(RECORDED_REFUSALS + 2):
-                self.tell(key, "nobody")
+                self.send_message(key, "nobody")
             self.player.wait(2 * MINUTE_MS)
             self.player.call(AGENTS[0], p.Ledger())
 
 
-class Chains(_Attended):
+class Chains(_GuardMachine):
     """Messages and new sessions that pass work on, as far as the hop limit."""
 
     def spawn(self, starter: str, reports_taint: bool = True) -> str | None:
@@ -118,29 +120,29 @@ class Chains(_Attended):
         return key
 
     def relay(self, depth: int) -> tuple[str, str]:
-        """A session in a turn of this depth, and one that it can send to.
+        """Build a chain of this depth. Return its last session, and one that it can send to.
 
-        They are new, so that no earlier chain can be the cause of what follows, and three take
-        turns, so that no pair nears the breaker.
+        The sessions are new, so that no earlier chain affects them. Three take turns, so that no
+        pair comes near the breaker.
         """
         ring = [self.newcomer() for _ in range(3)]
         *hops, (last, following) = pairwise(islice(cycle(ring), depth + 2))
         for source, target in hops:
-            self.tell(source, target)
+            self.send_message(source, target)
             self.next_turn(target)
         return last, following
 
     @move("hops.limit", human=flags)
     def relay_to_the_limit(self, human: bool) -> None:
-        """Then bring the last two sessions back from it, each in a way of its own."""
+        """Reach the hop limit, then lower the depth of the last two sessions in different ways."""
         near, last = self.relay(HOPS - 1)
         other = self.newcomer()
-        self.tell(near, last)
-        self.tell(other, last)
+        self.send_message(near, last)
+        self.send_message(other, last)
         self.begin(last)  # It opens with hop 24 and then hop 1.
-        self.tell(last, other)
+        self.send_message(last, other)
         self.begin(last)
-        self.tell(last, other)
+        self.send_message(last, other)
         if self.can("hops.start", "start_session"):
             self.spawn(last)
         if child := self.can("start.session", "start_session", "finish") and self.spawn(near):
@@ -150,12 +152,12 @@ class Chains(_Attended):
             self.finish(child)  # Hop 25, which starts no turn.
             self.player.take(p.Wake(near))
             self.begin(near, "go on" if human else None)
-            self.tell(near, other)
+            self.send_message(near, other)
         if not (human and self.can("hops.human") and self.player.host(p.HumanInput(last))):
             self.player.settle(last)
-            self.tell(other, last)
+            self.send_message(other, last)
             self.next_turn(last)
-        self.tell(last, other)
+        self.send_message(last, other)
 
     @move("start_session", "finish", "start.session", key=keys, plain=seldom, late=flags)
     def delegate(self, key: str, plain: bool, late: bool) -> None:
@@ -185,7 +187,7 @@ class Chains(_Attended):
         self.spawn(key, reports_taint=False)
 
 
-class UnsteadyClock(_Attended):
+class UnsteadyClock(_GuardMachine):
     """A clock that jumps both ways around an empty bucket and around held mail."""
 
     hold_to_the_limit = Landing.hold_to_the_limit
@@ -193,7 +195,7 @@ class UnsteadyClock(_Attended):
     @move(ms=st.sampled_from([SECOND_MS, MINUTE_MS, 2 * HOLD_MS, DAY_MS]), pair=pairs)
     def step_back(self, ms: int, pair: Pair) -> None:
         self.player.world.advance(-ms)
-        self.tell(*pair)
+        self.send_message(*pair)
 
     @move("begin_turn", pair=pairs, ms=st.sampled_from([-DAY_MS, -MINUTE_MS, DAY_MS]))
     def step_between_bursts(self, pair: Pair, ms: int) -> None:
@@ -204,7 +206,7 @@ class UnsteadyClock(_Attended):
     @move("begin_turn", source=st.sampled_from("ab"))
     def expire_and_step_back(self, source: str) -> None:
         self.begin("c")
-        self.tell(source, "c")
+        self.send_message(source, "c")
         self.player.wait(2 * HOLD_MS)
         self.begin(source)
         self.player.world.advance(-2 * HOLD_MS)

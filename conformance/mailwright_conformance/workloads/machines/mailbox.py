@@ -34,7 +34,9 @@ _ODD_SENDS = {
 recipients = st.sampled_from(["chat", "chat", "chat", "nightly"])
 
 
-class _Mailbox(Machine):
+class _MailboxMachine(Machine):
+    """The moves that both mailbox machines have."""
+
     def send_new(self, agent: str, to: str) -> p.Sent | None:
         return self.player.offer(agent, p.Send("cron", to, self.new_text()))
 
@@ -61,7 +63,7 @@ class _Mailbox(Machine):
             self.player.kill(agent)
 
 
-class Traffic(_Mailbox):
+class Traffic(_MailboxMachine):
     """Mail at the mailbox's limits, with handovers that fail and a clock that jumps."""
 
     @move(agent=agents, to=recipients)
@@ -150,11 +152,11 @@ class Traffic(_Mailbox):
         self.player.world.advance(-ms)
 
 
-class Runs(_Mailbox):
+class Runs(_MailboxMachine):
     """Runs of all kinds that pass mail and taint to each other."""
 
     def run(self, which: int) -> tuple[str, p.StartRun] | None:
-        """One of the live runs. There are always two to choose from, if they can be started."""
+        """Pick a live run, with its process. Runs are first started if there are fewer than two."""
         for agent, producer in zip(AGENTS, ("chat", "nightly"), strict=True):
             if len(self.player.runs) < len(AGENTS):
                 self.start(agent, p.StartRun("", producer))

@@ -34,9 +34,12 @@ edges_ms = st.sampled_from([-1, 0, 1])
 
 
 class SessionMachine(Machine):
-    """Sessions `a`, `b` and `c` are connected, and `c` takes no mid-turn input."""
+    """The moves that all session machines have.
 
-    CAST: ClassVar[list[p.Register]] = [
+    Sessions `a`, `b` and `c` start connected, and `c` takes no mid-turn input.
+    """
+
+    SESSIONS: ClassVar[list[p.Register]] = [
         p.Register("a", "Api"),
         p.Register("b", "Billing"),
         p.Register("c", "Cron", mid_turn_input=False),
@@ -44,11 +47,11 @@ class SessionMachine(Machine):
 
     def __init__(self, player: Player) -> None:
         super().__init__(player)
-        for index, entry in enumerate(self.CAST):
+        for index, entry in enumerate(self.SESSIONS):
             player.call(AGENTS[index % len(AGENTS)], entry)
             player.host(p.Connect(entry.session))
 
-    def tell(self, source: str, target: str, text: str | None = None) -> Call[p.Landed]:
+    def send_message(self, source: str, target: str, text: str | None = None) -> Call[p.Landed]:
         agent = self.player.hosts.get(source, AGENTS[0])
         return self.player.call(agent, p.SendMessage(source, target, text or self.new_text()))
 
@@ -62,7 +65,7 @@ class SessionMachine(Machine):
 
     @move(pair=pairs)
     def send(self, pair: Pair) -> None:
-        self.tell(*pair)
+        self.send_message(*pair)
 
     @move(key=keys)
     def end_turn_and_wake(self, key: str) -> None:
@@ -86,7 +89,7 @@ class SessionMachine(Machine):
 
 
 class Landing(SessionMachine):
-    """Messages that meet their targets in every state, and are delivered, expire or bounce."""
+    """Messages to sessions in every state, which are delivered, expire or become undeliverable."""
 
     @move(key=keys)
     def settle(self, key: str) -> None:
@@ -97,7 +100,7 @@ class Landing(SessionMachine):
         if pair[1] not in self.player.in_turn:
             self.begin(pair[1])
         if with_mail:
-            self.tell(*pair)
+            self.send_message(*pair)
         if pair[1] in self.player.in_turn:
             self.player.take(p.Step(pair[1]))
 
@@ -105,16 +108,16 @@ class Landing(SessionMachine):
     def ask(self, pair: Pair, answered: bool) -> None:
         if pair[1] in self.player.in_turn:
             self.player.host(p.Ask(pair[1]))
-            self.tell(*pair)
+            self.send_message(*pair)
             if answered:
                 self.player.host(p.HumanInput(pair[1]))
 
     @move("clock", "begin_turn", source=st.sampled_from("ab"), looked_at=flags)
     def hold_to_the_limit(self, source: str, looked_at: bool) -> None:
-        """Of two messages a tick apart, the first expires and the second just makes it."""
+        """Hold two messages sent 1 ms apart, until the first has expired and the second has not."""
         self.begin("c")
-        self.tell(source, "c")
-        self.player.wait_until(self.tell(source, "c").now_ms + HOLD_MS)
+        self.send_message(source, "c")
+        self.player.wait_until(self.send_message(source, "c").now_ms + HOLD_MS)
         if looked_at:
             self.player.offer(AGENTS[0], p.Ledger())
         self.next_turn("c")
@@ -123,18 +126,18 @@ class Landing(SessionMachine):
     @move(pair=pairs, for_good=st.sampled_from([False] * 7 + [True]))
     def withdraw(self, pair: Pair, for_good: bool) -> None:
         source, target = pair
-        self.tell(source, target)
+        self.send_message(source, target)
         if for_good and target == "b":
             self.player.host(p.Delete(target))
         else:
             self.player.host(p.Connect(target, on=False))
-            self.tell(source, target)
+            self.send_message(source, target)
             self.player.host(p.Connect(target))
 
     @move("acknowledge", "crash.handover", pair=pairs)
     def die_before_acknowledging(self, pair: Pair) -> None:
         if self.player.may_kill() and (agent := self.player.hosts.get(pair[1])):
-            self.tell(*pair)
+            self.send_message(*pair)
             self.player.settle(pair[1])
             self.player.host(p.Wake(pair[1]))
             self.player.kill(agent)
@@ -147,7 +150,7 @@ class Landing(SessionMachine):
             (MESSAGE_BYTES - 16) // len(letter.encode())
         )
         for each in (text + "x", text, " "):
-            self.tell(pair[0], pair[1], each)
+            self.send_message(pair[0], pair[1], each)
 
     @move("ledger")
     def read_ledger(self) -> None:
@@ -156,7 +159,7 @@ class Landing(SessionMachine):
     @move("clock", "ledger", "ledger.retention", happens=flags)
     def outlive_the_month(self, happens: bool) -> None:
         if happens:
-            self.tell("a", "b")
+            self.send_message("a", "b")
             self.read_ledger()
             removal_ms = month_ends_ms(self.player.world.now_ms) + RETENTION_MS
             for now_ms in removal_ms - 1, removal_ms:
@@ -171,8 +174,8 @@ _NAMES = ["Api", "Billing", "Cron", "Far", "Tty", "Inner", "Bill", "api"]
 class Reach(SessionMachine):
     """Switches, lists, mentions and reads among sessions of every kind, and the taint they pass."""
 
-    CAST: ClassVar[list[p.Register]] = [
-        *SessionMachine.CAST,
+    SESSIONS: ClassVar[list[p.Register]] = [
+        *SessionMachine.SESSIONS,
         p.Register("f", "Far", workspace="other"),
         p.Register("t", "Tty", kind="terminal"),
         p.Register("i", "Inner", kind="internal"),
@@ -184,7 +187,7 @@ class Reach(SessionMachine):
     @move(source=keys)
     def send_far_and_wide(self, source: str) -> None:
         for other in source, *"fti":
-            self.tell(source, other)
+            self.send_message(source, other)
 
     @move(key=everyone, off=flags)
     def connect(self, key: str, off: bool) -> None:
@@ -207,13 +210,13 @@ class Reach(SessionMachine):
     def mention(self, pair: Pair, names: list[str]) -> None:
         text = " and ".join(f"@session[{name}]" for name in names)
         self.begin(pair[0], f"ask {text}")
-        self.tell(pair[0], pair[1], f"{self.new_text()} about {text}")
+        self.send_message(pair[0], pair[1], f"{self.new_text()} about {text}")
         self.next_turn(pair[1])
 
     @move("clock", "begin_turn", "reach.dormant", pair=pairs, edge_ms=edges_ms)
     def fall_silent(self, pair: Pair, edge_ms: int) -> None:
         self.player.settle(pair[0])
-        self.player.wait_until(self.tell(*pair).now_ms + DORMANT_MS + edge_ms)
+        self.player.wait_until(self.send_message(*pair).now_ms + DORMANT_MS + edge_ms)
         self.begin(pair[0])
 
     @move("read_session", reader=keys, other=everyone)
@@ -223,7 +226,7 @@ class Reach(SessionMachine):
 
     @move("read_session", "begin_turn", "read.summary", pair=pairs, wordy=flags)
     def read_many_turns(self, pair: Pair, wordy: bool) -> None:
-        """Wordy turns overfill a summary, with two-byte letters at both offsets and with ASCII."""
+        """Read after each of many turns. Wordy answers overflow the summary, to test its cut."""
         long = ["é" * SUMMARY_BYTES, "x" + "é" * SUMMARY_BYTES + "x", "x" * 2 * SUMMARY_BYTES]
         for answer in long if wordy else [None] * (SUMMARY_TURNS + 1):
             self.begin(pair[1])
@@ -238,7 +241,7 @@ class Reach(SessionMachine):
         if call.result and call.result.waiting is not None:
             if settles:
                 if edge_ms:
-                    self.tell(reader, target)  # The next turn then follows at once.
+                    self.send_message(reader, target)  # The next turn then follows at once.
                 self.player.settle(target)
             else:
                 self.player.wait_until(call.now_ms + READ_WAIT_MS + edge_ms)
@@ -247,7 +250,7 @@ class Reach(SessionMachine):
     @move("session_mark_read", "session_taint", pair=pairs, private=flags)
     def pass_taint(self, pair: Pair, private: bool) -> None:
         self.player.host(p.SessionMarkRead(pair[0], private, not private))
-        self.tell(*pair)
+        self.send_message(*pair)
         self.show_taint(pair[1])
         self.next_turn(pair[1])
         self.show_taint(pair[1])

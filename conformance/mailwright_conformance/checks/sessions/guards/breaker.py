@@ -1,4 +1,4 @@
-"""The breaker that parts two sessions which keep answering each other."""
+"""Checks of the circuit breaker, which cuts off two sessions that keep answering each other."""
 
 import itertools
 
@@ -18,14 +18,14 @@ from mailwright_sim.protocol import ResetPair
 _PAIR = ["ann", "bob"]
 
 
-def _meet(s: SessionsDriver, host: str | None = None) -> None:
+def _add_pair(s: SessionsDriver, host: str | None = None) -> None:
     s.stop_clock()
     s.add("ann", host=host)
     s.add("bob")
 
 
 def _ping_pong(s: SessionsDriver, count: int = BREAKER_MESSAGES) -> None:
-    """Without delivery, so that no chain grows."""
+    """Send back and forth. Nothing is delivered, so the hop depth does not grow."""
     for sender, target in itertools.islice(itertools.pairwise(itertools.cycle(_PAIR)), count):
         s.send(sender, target)
 
@@ -37,7 +37,7 @@ def _expect_cut_off(s: SessionsDriver) -> None:
 
 
 def _trip(s: SessionsDriver, host: str | None = None) -> None:
-    _meet(s, host=host)
+    _add_pair(s, host=host)
     for sender, target in itertools.islice(
         itertools.pairwise(itertools.cycle(_PAIR)), BREAKER_MESSAGES
     ):
@@ -54,7 +54,7 @@ def thirteenth_message_cuts_the_pair_off(s: SessionsDriver) -> None:
 
 @check("breaker.trips")
 def one_direction_is_enough(s: SessionsDriver) -> None:
-    _meet(s)
+    _add_pair(s)
     for _ in range(BREAKER_MESSAGES):
         s.send("bob", "ann")
     _expect_cut_off(s)
@@ -71,7 +71,7 @@ def other_pairs_go_on(s: SessionsDriver) -> None:
 
 @check("breaker.trips", each={"below": -1, "at": 0, "past": 1})
 def window_is_five_minutes(s: SessionsDriver, beyond_ms: int) -> None:
-    _meet(s)
+    _add_pair(s)
     s.advance(BREAKER_MS // 2)
     _ping_pong(s, 1)
     s.advance(BREAKER_MS - 10 * SECOND_MS)
@@ -84,7 +84,7 @@ def window_is_five_minutes(s: SessionsDriver, beyond_ms: int) -> None:
 
 @check("breaker.trips", each={key: key for key in _PAIR})
 def human_input_holds_it_off_for_five_minutes(s: SessionsDriver, key: str) -> None:
-    _meet(s)
+    _add_pair(s)
     s.begin(key, "keep each other posted")
     s.advance(BREAKER_MS - 1)
     _ping_pong(s, BREAKER_MESSAGES + 3)
@@ -94,7 +94,7 @@ def human_input_holds_it_off_for_five_minutes(s: SessionsDriver, key: str) -> No
 
 @check("breaker.trips")
 def person_elsewhere_does_not_hold_it_off(s: SessionsDriver) -> None:
-    _meet(s)
+    _add_pair(s)
     s.begin(s.add("cyd"), "watch @session[ann] and @session[bob]")
     s.send("cyd", "ann")
     s.begin("bob")
@@ -104,7 +104,7 @@ def person_elsewhere_does_not_hold_it_off(s: SessionsDriver) -> None:
 
 @check("breaker.trips")
 def refused_sends_neither_count_nor_trip(s: SessionsDriver) -> None:
-    _meet(s)
+    _add_pair(s)
     s.send("ann", "bob", "same")
     for count in [0, BREAKER_MESSAGES - 1]:
         _ping_pong(s, count)
@@ -123,7 +123,7 @@ def refused_sends_neither_count_nor_trip(s: SessionsDriver) -> None:
 @check("breaker.trips", optional=True)
 def send_past_hop_24_does_not_trip(s: SessionsDriver) -> None:
     s.need_rule("hops.limit")
-    _meet(s)
+    _add_pair(s)
     for _ in range(BREAKER_MESSAGES):
         s.send("ann", "bob")
     s.deliver(s.sender_at(HOPS - 1), "ann")

@@ -1,4 +1,4 @@
-"""How large, how many and how often: the limits on one sender."""
+"""Checks of the limits on one sender: message size, token bucket and duplicate window."""
 
 from mailwright_conformance.checks.sessions.driver import SessionsDriver, check
 from mailwright_conformance.checks.texts import BLANK, FILLERS, of_size
@@ -36,7 +36,7 @@ def expect_tokens(s: SessionsDriver, sender: str, count: int) -> None:
     s.send_refused(sender, s.add_crowd(1)[0], "rate")
 
 
-def _emptied(s: SessionsDriver) -> str:
+def _add_sender_with_empty_bucket(s: SessionsDriver) -> str:
     s.stop_clock()
     expect_tokens(s, s.add("ann"), BUCKET_TOKENS)
     return "ann"
@@ -44,14 +44,14 @@ def _emptied(s: SessionsDriver) -> str:
 
 @check("rate.bucket")
 def bucket_starts_with_thirty(s: SessionsDriver) -> None:
-    _emptied(s)
+    _add_sender_with_empty_bucket(s)
     s.send_refused("ann", s.add("bob"), "rate")
     s.expect_no_turn("bob")
 
 
 @check("rate.bucket")
 def token_comes_every_two_seconds(s: SessionsDriver) -> None:
-    _emptied(s)
+    _add_sender_with_empty_bucket(s)
     for wait_ms, tokens in [
         (TOKEN_MS - 1, 0),
         (1, 1),
@@ -67,7 +67,7 @@ def token_comes_every_two_seconds(s: SessionsDriver) -> None:
 
 @check("rate.bucket")
 def bucket_never_holds_more(s: SessionsDriver) -> None:
-    _emptied(s)
+    _add_sender_with_empty_bucket(s)
     s.advance(DAY_MS + TOKEN_MS // 2)
     expect_tokens(s, "ann", BUCKET_TOKENS)
     s.advance(TOKEN_MS - 1)
@@ -110,7 +110,7 @@ def only_time_refills(s: SessionsDriver) -> None:
 @check("clock.steps", optional=True)
 def bucket_stays_in_bounds(s: SessionsDriver) -> None:
     s.need_rule("rate.bucket")
-    _emptied(s)
+    _add_sender_with_empty_bucket(s)
     s.advance(-DAY_MS)
     expect_tokens(s, "ann", 0)
     s.advance(DAY_MS + TOKEN_MS)

@@ -1,1 +1,1 @@
-"""One function for each session operation, which accepts its reply or objects to it."""
+"""One function for each session operation, which checks its reply and updates the state."""

@@ -7,7 +7,11 @@ from msgspec.structs import replace
 from mailwright_conformance.limits import MENTIONS
 from mailwright_conformance.model.base import Undefined, is_unnamed
 from mailwright_conformance.model.moments import Moment
-from mailwright_conformance.model.sessions.lifetime import bury, cut_off_mail, observe
+from mailwright_conformance.model.sessions.lifetime import (
+    apply_host_death,
+    mark_mail_undeliverable,
+    observe,
+)
 from mailwright_conformance.model.sessions.state import Session, Sessions
 from mailwright_sim import protocol as p
 from mailwright_sim.show.events import brief
@@ -26,11 +30,11 @@ def register(state: Sessions, at: Moment, request: p.Register, result: object) -
         return
     earlier = state.sessions[key]
     if earlier.host is None or earlier.dying or not state.either():
-        bury(state, at, key)
+        apply_host_death(state, at, key)
     kept = earlier.registered and request != earlier.entry and state.either()
     state.change(key, entry=earlier.entry if kept else request, host=at.agent, registered=True)
     if earlier.connected:
-        state.change(key, stirred=at)
+        state.change(key, last_possible_traffic=at)
 
 
 def rename(state: Sessions, at: Moment, request: p.Rename, result: object) -> None:
@@ -42,7 +46,7 @@ def rename(state: Sessions, at: Moment, request: p.Rename, result: object) -> No
 def delete(state: Sessions, at: Moment, request: p.Delete, result: object) -> None:
     key = request.session
     if key in state.sessions and state.admits(at):
-        cut_off_mail(state, at, key)
+        mark_mail_undeliverable(state, at, key)
         for id, _ in state.mail_for(key, ["handed"]):
             state.move(id, at, "unsure")
         del state.sessions[key]
@@ -55,10 +59,10 @@ def connect(state: Sessions, at: Moment, request: p.Connect, result: object) -> 
     if session is None or (at.refusal and session.entry.kind == "internal") or not state.admits(at):
         return
     if request.on:
-        active = session.active if session.connected else at
-        state.change(key, connected=True, active=active, stirred=at)
+        last_traffic = session.last_traffic if session.connected else at
+        state.change(key, connected=True, last_traffic=last_traffic, last_possible_traffic=at)
         return
-    cut_off_mail(state, at, key)
+    mark_mail_undeliverable(state, at, key)
     state.change(key, connected=False)
     if session.phase == "starting" and not state.either():
         state.change(key, phase="idle")
@@ -76,7 +80,7 @@ def shown_states(session: Session) -> tuple[str, ...]:
 def list_sessions(
     state: Sessions, at: Moment, request: p.ListSessions, result: p.Peers | None
 ) -> None:
-    """Like any listing, it is only held to be a snapshot where it overlaps no other call."""
+    """Check the list against the state. One that overlaps another call is not checked."""
     reachable = state.is_reachable(request.session)
     if not state.admits(at, may=[] if reachable else ["unreachable"]) or not (result and at.alone):
         return
@@ -129,7 +133,7 @@ def mention(
         if other == key and state.either():
             continue
         for end in (key, other):
-            state.change(end, connected=True, active=at, stirred=at)
+            state.change(end, connected=True, last_traffic=at, last_possible_traffic=at)
     return frozenset(found)
 
 

@@ -10,7 +10,7 @@ from mailwright_conformance.model.values import Taints, exactly, flags_of, is_pl
 from mailwright_sim import protocol as p
 from mailwright_sim.show.events import brief
 
-_TELLING_CHARACTERS = range(8, 100)
+_CHECKABLE_ANSWER_LENGTHS = range(8, 100)
 """A shorter answer could be in a summary by chance, and a longer one could be cut."""
 _REPLACEMENT = "\N{REPLACEMENT CHARACTER}"
 
@@ -25,7 +25,7 @@ def read_session(
     if not state.admits(at, must, may) or not state.sessions.keys() >= {reader, key}:
         return
     target = observe(state, at, key)
-    _absorb(state, at, reader, key, result)
+    _merge_read_taint(state, at, reader, key, result)
     if result is None:
         return
     running = [shown != "idle" for shown in shown_states(target)]
@@ -49,7 +49,7 @@ def poll_read(state: Sessions, at: Moment, request: p.PollRead, result: p.Readin
     if not state.admits(at, may=[] if reachable else ["unreachable"]):
         return
     target = observe(state, at, wait.target)
-    _absorb(state, at, request.session, wait.target, result)
+    _merge_read_taint(state, at, request.session, wait.target, result)
     if result is None:
         return
     settled = len(target.answers) > wait.turns or target.phase == "idle"
@@ -67,11 +67,15 @@ def poll_read(state: Sessions, at: Moment, request: p.PollRead, result: p.Readin
         state.breach("read.wait", f"running={not result.running}")
 
 
-def _absorb(state: Sessions, at: Moment, reader: str, key: str, result: p.Reading | None) -> None:
+def _merge_read_taint(
+    state: Sessions, at: Moment, reader: str, key: str, result: p.Reading | None
+) -> None:
     had, taint = state.sessions[reader].taint, output_taint(state, state.sessions[key])
     shown = result is not None and result.waiting is None and any(state.sessions[key].answers)
-    state.change(reader, taint=had.merged(taint) if shown else had.perhaps(taint), stirred=at)
-    state.change(key, stirred=at)
+    state.change(
+        reader, taint=had.merged(taint) if shown else had.perhaps(taint), last_possible_traffic=at
+    )
+    state.change(key, last_possible_traffic=at)
 
 
 def _check_summary(state: Sessions, target: Session, summary: str) -> None:
@@ -84,7 +88,7 @@ def _check_summary(state: Sessions, target: Session, summary: str) -> None:
     sure = target.answers[-SUMMARY_TURNS + (target.phase != "idle") :]
     possible = [answer for answer in target.answers if answer][-SUMMARY_TURNS:]
     for answer in target.answers:
-        if len(answer) not in _TELLING_CHARACTERS or not is_plain(answer):
+        if len(answer) not in _CHECKABLE_ANSWER_LENGTHS or not is_plain(answer):
             continue
         if answer in summary:
             if not any(answer in recent for recent in possible):

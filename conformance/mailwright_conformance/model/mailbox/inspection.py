@@ -1,4 +1,4 @@
-"""What only looks at a mailbox: listings, waits, and the reckoning after a drain."""
+"""What only inspects a mailbox: `list_mail`, `wait_mail`, and the check after a drain."""
 
 from msgspec.structs import replace
 
@@ -8,7 +8,7 @@ from mailwright_conformance.model.mailbox.state import (
     Fate,
     Mail,
     Mailboxes,
-    tell_fates,
+    describe_fates,
 )
 from mailwright_conformance.model.moments import Moment
 from mailwright_conformance.model.values import is_name, is_unstorable
@@ -20,7 +20,7 @@ from mailwright_sim.show.events import brief
 def list_mail(state: Mailboxes, at: Moment, request: p.ListMail, result: p.Listing | None) -> None:
     """Only a listing that overlaps no other call has to be complete."""
     recipient = request.recipient
-    if not _may_look(state, at, recipient, bool(result and result.messages)):
+    if not _may_inspect(state, at, recipient, bool(result and result.messages)):
         return
     if result is None or not at.alone:
         return
@@ -34,17 +34,18 @@ def list_mail(state: Mailboxes, at: Moment, request: p.ListMail, result: p.Listi
     for id, mail in box.items():
         if id not in listed and GONE not in mail.fates:
             _check_pruned(state, at, recipient, id, mail)
-    kept, keep = sum(entry.status in FINISHED for entry in result.messages), state.terms.keep
+    kept, keep = sum(entry.status in FINISHED for entry in result.messages), state.facts.keep
     if keep is not None and kept > keep and not at.fault_rule:
         state.breach("cap.keep", f"at most {keep} finished messages are kept", f"{kept} are")
 
 
-def see(state: Mailboxes, at: Moment, request: p.ListMail, entry: p.Stored) -> None:
-    """One entry of a listing that overlaps other calls."""
+def check_listed_entry(state: Mailboxes, at: Moment, request: p.ListMail, entry: p.Stored) -> None:
+    """Check one entry of a listing that overlaps other calls, at an instant of its own."""
     _shown_fates(state, at, request.recipient, entry)
 
 
-def _may_look(state: Mailboxes, at: Moment, recipient: str, saw_mail: bool) -> bool:
+def _may_inspect(state: Mailboxes, at: Moment, recipient: str, saw_mail: bool) -> bool:
+    """Check the reply against the switch and the name, and say if its content is to be checked."""
     if saw_mail or at.refusal:
         may: list[p.Refusal] = [] if is_name(recipient) else ["bad-name"]
         return state.admits(at, ["off"] if state.is_off(at) else [], may)
@@ -61,7 +62,7 @@ def _shown_fates(
             state.breach(at.fault_rule or "delivery.once", "only mail that was sent", brief(entry))
         return None
     mail = state.box(recipient)[key]
-    if mail.suspect == "store.poison":
+    if mail.loss_rule == "store.poison":
         return None
     if entry.body != mail.body and not is_unstorable(mail.body):
         rules = at.fault_rule or ("text.exact", "delivery.once")
@@ -76,8 +77,8 @@ def _shown_fates(
         rule = "fault.honest" if at.fault_rule == "fault.honest" else "crash.handover"
     else:
         rule = at.fault_rule or "delivery.once"
-    expected = f"{brief(entry.id)} is {tell_fates(fates)}"
-    state.breach(mail.suspect or rule, expected, f"it is listed as {entry.status}", mail.changed)
+    expected = f"{brief(entry.id)} is {describe_fates(fates)}"
+    state.breach(mail.loss_rule or rule, expected, f"it is listed as {entry.status}", mail.changed)
     return key, fates | {Fate(entry.status)}
 
 
@@ -88,7 +89,8 @@ def _may_show(fate: Fate, status: str) -> bool:
 
 
 def _check_pruned(state: Mailboxes, at: Moment, recipient: str, id: str, mail: Mail) -> None:
-    expected = f"{brief(id)} is on file, {tell_fates(mail.fates)}"
+    """A message that a complete listing omits must be finished, and beyond the `keep` limit."""
+    expected = f"{brief(id)} is on file, {describe_fates(mail.fates)}"
     if not state.may_be(mail, at, FINISHED):
         rules = state.loss_rules(recipient, mail, at)
         state.breach(rules, expected, "it is not listed", mail.sent.began)
@@ -96,7 +98,7 @@ def _check_pruned(state: Mailboxes, at: Moment, recipient: str, id: str, mail: M
         return
     finished = [m for m in state.box(recipient).values() if state.may_be(m, at, FINISHED)]
     later = sum(other is not mail and not _is_older(state, other, mail) for other in finished)
-    keep = state.terms.keep
+    keep = state.facts.keep
     if keep is None or later < keep:
         pruning = keep is not None and len(finished) >= keep
         dismissed = not pruning and state.must_be(mail, at, ["dismissed"])
@@ -111,7 +113,7 @@ def _is_older(state: Mailboxes, mail: Mail, other: Mail) -> bool:
 
 
 def wait_mail(state: Mailboxes, at: Moment, request: p.WaitMail, result: p.Waited | None) -> None:
-    if not _may_look(state, at, request.recipient, bool(result and result.mail)) or not result:
+    if not _may_inspect(state, at, request.recipient, bool(result and result.mail)) or not result:
         return
     box = state.box(request.recipient).values()
     if result.mail and at.alone and not any(state.may_be(m, at, ["pending"]) for m in box):
@@ -121,12 +123,12 @@ def wait_mail(state: Mailboxes, at: Moment, request: p.WaitMail, result: p.Waite
         state.breach("wake.never-missed", "mail=True, as there is some to claim")
 
 
-def drained(state: Mailboxes, at: Moment, event: Drained, asked_ms: dict[str, int]) -> None:
-    """`asked_ms` is the time of each recipient's last claim."""
+def drained(state: Mailboxes, at: Moment, event: Drained, last_claim_ms: dict[str, int]) -> None:
+    """After a drain, no message may be left waiting. `last_claim_ms` is by recipient."""
     for recipient in event.recipients:
-        now_ms = asked_ms.get(recipient, at.now_ms)
+        now_ms = last_claim_ms.get(recipient, at.now_ms)
         for id, mail in state.box(recipient).items():
-            if not any(_is_at_rest(state, fate, now_ms) for fate in state.fates(mail, at)):
+            if not any(_is_accounted_for(state, fate, now_ms) for fate in state.fates(mail, at)):
                 state.breach(
                     state.loss_rules(recipient, mail, at),
                     f"{brief(id)} is delivered to {brief(recipient)}",
@@ -135,13 +137,14 @@ def drained(state: Mailboxes, at: Moment, event: Drained, asked_ms: dict[str, in
                     mail.changed,
                 )
     for name, run in state.runs.items():
-        if run.dead and state.terms.profile.handover == "at-death":
+        if run.dead and state.facts.profile.handover == "at-death":
             state.runs[name] = replace(run, live=False)
 
 
-def _is_at_rest(state: Mailboxes, fate: Fate, now_ms: int) -> bool:
+def _is_accounted_for(state: Mailboxes, fate: Fate, now_ms: int) -> bool:
+    """Whether a drain may leave a message so: not pending, and not under an abandoned claim."""
     if fate.status != "claimed":
         return fate.status != "pending"
-    profile = state.terms.profile
+    profile = state.facts.profile
     leased = profile.handover == "lease" and (not profile.clock or now_ms <= fate.lease_ends_ms)
     return fate.holder is not None or leased
