@@ -1,14 +1,14 @@
 """A mailbox for AI agents. Start with `open_mailbox`; docs/mailbox/library.md is the guide."""
 
-from mailwright._config import Settings
-from mailwright._errors import ConfigError, MailwrightError, Refused, StoreError
-from mailwright._handover import Claim
-from mailwright._mailbox import Mailbox, open_mailbox
-from mailwright._records import Delivery, LiveRun, Message, Sent, Unreadable
-from mailwright._run import Run
-from mailwright._stores import open_store
-from mailwright._taint import Taint
-from mailwright._tool import Tool
+from mailwright._common.config import Settings
+from mailwright._common.errors import ConfigError, MailwrightError, Refused, StoreError
+from mailwright._common.records import Delivery, LiveRun, Message, Sent, Unreadable
+from mailwright._common.taints import Taint
+from mailwright._mailbox.claims import Claim
+from mailwright._mailbox.mailbox import Mailbox, open_mailbox
+from mailwright._mailbox.run import Run
+from mailwright._mailbox.tool import Tool
+from mailwright._stores.registry import open_store
 
 __all__ = [
     "Claim",

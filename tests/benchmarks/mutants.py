@@ -32,9 +32,9 @@ from mailwright_sim.protocol.errors import BackendError
 
 SESSION_RULES = ["limits", "reach", "reading", "retention", "turns", "wording"]
 SIDES = {
-    "_rules.py": {"mailbox"},
-    "_taint.py": {"mailbox", "sessions"},
-    "_text.py": {"mailbox", "sessions"},
+    "_mailbox/rules.py": {"mailbox"},
+    "_common/taints.py": {"mailbox", "sessions"},
+    "_common/safe_text.py": {"mailbox", "sessions"},
     **{f"sessions/_rules/{name}.py": {"sessions"} for name in SESSION_RULES},
 }
 # A pure rule does the same in every schedule, so races would add much time and few kills.

@@ -19,7 +19,7 @@ from datetime import UTC, datetime
 from pathlib import Path
 
 from mailwright import open_store
-from mailwright._stores.tables import Changes
+from mailwright._stores.interface.tables import Changes
 from mailwright.sessions import Sessions
 
 SIZES = [(100, 20), (100_000, 20), (100, 200)]

@@ -2,8 +2,9 @@
 
 import os
 
-from mailwright import Taint, _rules
-from mailwright._stores.files.mail import FileTransaction
+from mailwright import Taint
+from mailwright._mailbox import rules
+from mailwright._stores.files.mail.mailboxes import FileTransaction
 from mailwright.backend._files import FilesBackend
 from mailwright.backend._mail import _delivery
 from mailwright.sessions._rules import limits, reach, retention, turns
@@ -84,12 +85,12 @@ def _backwards(real):
 
 
 OMISSIONS = {
-    "address.name": (_rules, "is_name", lambda name: "/" not in name and 0 < len(name) < 200),
-    "dedup.pending": (_rules, "repeats", lambda *_: False),
-    "delivery.inbound": (_rules, "accepts", lambda policy: True),
-    "switch.off": (_rules, "check_switch", lambda *_: None),
-    "taint.wrap": (_rules, "is_wrapped", lambda taint: False),
-    "taint.unknown": (_rules, "stamp", lambda taint: taint or Taint()),
+    "address.name": (rules, "is_name", lambda name: "/" not in name and 0 < len(name) < 200),
+    "dedup.pending": (rules, "repeats", lambda *_: False),
+    "delivery.inbound": (rules, "accepts", lambda policy: True),
+    "switch.off": (rules, "check_switch", lambda *_: None),
+    "taint.wrap": (rules, "is_wrapped", lambda taint: False),
+    "taint.unknown": (rules, "stamp", lambda taint: taint or Taint()),
     "order.fifo": (FileTransaction, "entries", _backwards(FileTransaction.entries)),
     "rate.bucket": (limits, "after_spending", lambda bucket: bucket),
     "dedup.window": (limits, "is_duplicate", lambda *_: False),

@@ -1,6 +1,6 @@
 """Bugs in the limits on session messages that show without a race."""
 
-from mailwright.sessions import _post, _starting
+from mailwright.sessions._operations import delivery, starting
 from mailwright.sessions._records import Bucket
 from mailwright.sessions._rules import limits, turns
 from mailwright_conformance.planted.registry import Flaw
@@ -54,7 +54,7 @@ Flaw("breaker-one-way", "breaker.trips", "Each direction is counted alone.").ove
     limits, "pair_traffic_ms", lambda real, sender, sent, target, _: real(sender, sent, target, [])
 )
 Flaw("cut-off-for-ever", "breaker.resets", "Human input ends no cut-off.").overrides(
-    _post, "lift_cut_offs", lambda *_: None
+    delivery, "lift_cut_offs", lambda *_: None
 )
 Flaw("clock-drains-bucket", "clock.steps", "A step back makes a bucket negative.").overrides(
     limits,
@@ -69,12 +69,12 @@ Flaw("clock-fills-bucket", "clock.steps", "A step back refills a bucket.").overr
     lambda real, b, now_ms: real(Bucket(b.credit_ms, now_ms - abs(now_ms - b.at_ms)), now_ms),
 )
 Flaw("start-is-free", "hops.start", "`start_session` takes no token.").overrides(
-    _post,
+    delivery,
     "charge",
     lambda real, tx, account, key, text: tx.session(key).start or real(tx, account, key, text),
 )
 Flaw("start-resets-hops", "hops.start", "A started session begins a new chain.").overrides(
-    _starting,
+    starting,
     "start",
     lambda real, tx, start, *rest: (
         setattr(tx.session(start.starter), "depth", 0) or real(tx, start, *rest)  # type: ignore[func-returns-value]

@@ -6,20 +6,21 @@ from pathlib import Path
 import psutil
 from msgspec.structs import replace
 
-from mailwright import Taint, _taint, _text
-from mailwright import _rules as rules
-from mailwright._records import PENDING, LiveRun
-from mailwright._stores.files import codec, runs
-from mailwright._stores.files.mail import FileTransaction
-from mailwright._stores.files.runs import FileRuns
-from mailwright._waiting import Waiter
+from mailwright import Taint
+from mailwright._common import safe_text, taints
+from mailwright._common.records import PENDING, LiveRun
+from mailwright._mailbox import rules
+from mailwright._stores.files.mail import codec, runs
+from mailwright._stores.files.mail.mailboxes import FileTransaction
+from mailwright._stores.files.mail.runs import FileRuns
+from mailwright._stores.waiting import Waiter
 from mailwright_conformance.planted.registry import Flaw
 
 Flaw("order-by-clock", "order.fifo", "Mail is ordered by its time of sending.").overrides(
     codec, "place_after", lambda _, last_ns, now_ns: now_ns
 )
 Flaw("claim-outlives-claimer", "crash.handover", "A dead receiver keeps its claim.").overrides(
-    rules, "standing", lambda _, entry, claimer_lives: entry
+    rules, "unless_claimer_died", lambda _, entry, claimer_lives: entry
 )
 Flaw("redelivery-unmarked", "crash.handover", "A redelivery looks like new mail.").overrides(
     rules, "failed_handover", lambda real, entry: replace(real(entry), redelivery=False)
@@ -42,16 +43,16 @@ Flaw("crlf-normalized", "text.exact", "CRLF in a body comes back as LF.").overri
     lambda real, message, at: real(replace(message, body=message.body.replace("\r\n", "\n")), at),
 )
 Flaw("nul-accepted", "text.exact", "A body may hold NUL.").overrides(
-    _text, "utf8_size", lambda real, text, *what: real(text.replace("\0", "0"), *what)
+    safe_text, "utf8_size", lambda real, text, *what: real(text.replace("\0", "0"), *what)
 )
 Flaw("body-unescaped", "text.framing", "Bodies go into the envelope as they are.").overrides(
-    _text, "quote", lambda _, text: text
+    safe_text, "quote", lambda _, text: text
 )
 Flaw("only-lf-quoted", "text.framing", "Only a line feed starts a quoted line.").overrides(
-    _text, "quote", lambda _, text: "> " + text.replace("\n", "\n> ")
+    safe_text, "quote", lambda _, text: "> " + text.replace("\n", "\n> ")
 )
 Flaw("missing-flag-is-false", "taint.partial", "A missing flag counts as clear.").overrides(
-    _taint, "from_record", lambda real, record: real(record and _taint.to_record(Taint()) | record)
+    taints, "from_record", lambda real, record: real(record and taints.to_record(Taint()) | record)
 )
 Flaw("pid-means-alive", "roster.exact", "A run lives while its pid exists.").overrides(
     FileRuns, "_sweep", lambda _, self, folder: _runs_with_a_pid(folder)
@@ -64,7 +65,7 @@ Flaw("wait-never-woken", "wake.never-missed", "A wait sleeps until its timeout."
 
 
 def _runs_with_a_pid(folder: Path) -> list[LiveRun]:
-    markers = filter(None, map(runs._read_marker, folder.glob("*.json")))
+    markers = filter(None, map(runs.read_marker, folder.glob("*.json")))
     return [run for run, _ in markers if psutil.pid_exists(run.pid)]
 
 

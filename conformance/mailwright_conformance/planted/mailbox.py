@@ -4,10 +4,11 @@ from datetime import UTC, datetime, timedelta
 
 from msgspec.structs import replace
 
-from mailwright import Mailbox, Run, Taint, _text
-from mailwright import _rules as rules
-from mailwright._records import DISMISSED, PENDING
-from mailwright._stores.files.mail import FileTransaction
+from mailwright import Mailbox, Run, Taint
+from mailwright._common import safe_text
+from mailwright._common.records import DISMISSED, PENDING
+from mailwright._mailbox import rules
+from mailwright._stores.files.mail.mailboxes import FileTransaction
 from mailwright_conformance.planted.registry import Flaw
 
 Flaw("name-of-65", "address.name", "A name may have 65 characters.").overrides(
@@ -50,13 +51,13 @@ Flaw("cap-of-49", "cap.pending", "A mailbox is full one message early.").overrid
     rules, "is_full", lambda real, entries, settings: real([*entries, *entries[:1]], settings)
 )
 Flaw("body-one-over", "cap.body", "A body may be one byte too long.").overrides(
-    rules, "check_body", lambda _, body, s: _text.check_message(body, s.max_body_bytes + 1)
+    rules, "check_body", lambda _, body, s: safe_text.check_message(body, s.max_body_bytes + 1)
 )
 Flaw("body-one-under", "cap.body", "A body of exactly the limit is refused.").overrides(
-    rules, "check_body", lambda _, body, s: _text.check_message(body, s.max_body_bytes - 1)
+    rules, "check_body", lambda _, body, s: safe_text.check_message(body, s.max_body_bytes - 1)
 )
 Flaw("size-in-characters", "cap.body", "Size is counted in characters.").overrides(
-    _text, "utf8_size", lambda real, text, *what: min(real(text, *what), len(text))
+    safe_text, "utf8_size", lambda real, text, *what: min(real(text, *what), len(text))
 )
 Flaw("keep-one-more", "cap.keep", "One resolved message too many is kept.").overrides(
     rules, "kept", lambda real, settings: real(settings) + 1
@@ -101,7 +102,7 @@ Flaw("stamp-drops-private", "taint.stamp", "The `private` flag is left off a mes
     rules, "stamp", lambda real, taint: real(taint and replace(taint, private=False))
 )
 Flaw("taint-not-merged", "taint.merge", "Mail does not taint its receiver.").overrides(
-    Run, "claim", lambda _, run, **how: run._mailbox.claim(run.producer)
+    Run, "_add_taint_of", lambda *_: None
 )
 Flaw("newest-taint-wins", "taint.merge", "New taint replaces the old.").overrides(
     rules, "merged", lambda _, conversation, arriving: arriving
@@ -113,7 +114,7 @@ Flaw(
     "wrap-needs-both-flags", "taint.wrap", "Untrusted mail is wrapped only if private too."
 ).overrides(rules, "is_wrapped", lambda _, taint: taint.untrusted and taint.private)
 Flaw("wrapper-left-out", "taint.wrap", "Mail is said to be wrapped, and is not.").overrides(
-    _text, "wrap_untrusted", lambda _, quoted: quoted
+    safe_text, "wrap_untrusted", lambda _, quoted: quoted
 )
 Flaw("interlock-on-either-flag", "taint.interlock", "One flag closes the interlock.").overrides(
     rules,

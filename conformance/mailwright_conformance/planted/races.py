@@ -9,15 +9,17 @@ from pathlib import Path
 from typing import Any
 
 from mailwright import Mailbox
-from mailwright import _rules as rules
-from mailwright._fork import Descriptor
-from mailwright._stores.files import disk, folder
-from mailwright._stores.files.journal import Journal
-from mailwright._stores.files.ledger import LedgerFiles
+from mailwright._common.system import disk
+from mailwright._common.system.fork import Descriptor
+from mailwright._mailbox import rules
+from mailwright._mailbox.core import MailboxCore
+from mailwright._stores.files.mail import folder
 from mailwright._stores.files.root import Root
-from mailwright._waiting import Waiter
+from mailwright._stores.files.sessions.journal import Journal
+from mailwright._stores.files.sessions.ledger import LedgerFiles
+from mailwright._stores.waiting import Waiter
+from mailwright.sessions._api.verbs import Verbs
 from mailwright.sessions._rules import limits, turns
-from mailwright.sessions._verbs import Verbs
 from mailwright_conformance.planted.registry import Bug, Flaw, register
 
 _Real = Callable[..., Any]
@@ -133,13 +135,13 @@ Flaw("unlocked-claim", "delivery.once", "A claim takes no lock.").overrides(
     Mailbox, "claim", _without_the_lock
 )
 Flaw("unlocked-send", "dedup.pending", "A send takes no lock.").overrides(
-    Mailbox, "send", _without_the_lock
+    MailboxCore, "send", _without_the_lock
 )
 Flaw("unlocked-dismiss", "dismiss.unread", "A dismissal takes no lock.").overrides(
     Mailbox, "dismiss", _without_the_lock
 )
 Flaw("room-checked-early", "cap.pending", "The lock is let go after counting.").overrides(
-    Mailbox, "send", _deciding_early(rules, "check_room")
+    MailboxCore, "send", _deciding_early(rules, "check_room")
 )
 Flaw("token-checked-early", "rate.bucket", "The lock is let go after the bucket.").overrides(
     Verbs, "send", _deciding_early(limits, "wait_for_token_ms")

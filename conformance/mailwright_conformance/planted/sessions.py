@@ -1,7 +1,7 @@
 """Bugs in what sessions see of each other and how their mail lands, that show without a race."""
 
 from mailwright import Taint
-from mailwright.sessions import _post, _starting
+from mailwright.sessions._operations import delivery, starting
 from mailwright.sessions._rules import limits, reach, reading, retention, turns, wording
 from mailwright_conformance.planted.registry import Flaw
 
@@ -65,10 +65,10 @@ Flaw("silent-expiry", "expiry.held", "The sender is not told.").overrides(
     turns, "add_notice", lambda *_: None
 )
 Flaw("answer-needs-a-token", "start.session", "An empty bucket loses the answer.").overrides(
-    _starting,
+    starting,
     "answer",
     lambda real, tx, session, *rest: (
-        limits.wait_for_token_ms(_post.account_of(tx, session.key).bucket)
+        limits.wait_for_token_ms(delivery.account_of(tx, session.key).bucket)
         or real(tx, session, *rest)
     ),
 )
@@ -76,7 +76,7 @@ Flaw("answer-ignores-hops", "start.session", "An answer at hop 25 starts a turn.
     turns, "can_start_turn", lambda *_: True
 )
 Flaw("refusals-unrecorded", "ledger.record", "The ledger has no refusals.").overrides(
-    _post, "_count_refusal", lambda *_: False
+    delivery, "_count_refusal", lambda *_: False
 )
 Flaw("refusals-31", "ledger.record", "31 refusals a minute get a record.").shifts(
     limits, "RECORDED_REFUSALS", +1

@@ -8,14 +8,24 @@ from typing import TYPE_CHECKING, NoReturn
 
 import click
 
-from mailwright._cli import console
-from mailwright._errors import MailwrightError
-from mailwright._stores import check_platform
+from mailwright._common.errors import MailwrightError
+from mailwright._common.system import console
+from mailwright._stores.registry import check_platform
 
 if TYPE_CHECKING:
     from importlib.metadata import EntryPoints
 
-_BUILT_IN = ("features", "hook", "mcp", "msg", "run", "session", "setup", "status")
+# Each built-in command, and the sub-package that holds its module. Both have the command's name.
+_BUILT_IN = {
+    "features": "mail",
+    "hook": "hosts",
+    "mcp": "hosts",
+    "msg": "mail",
+    "run": "hosts",
+    "session": "sessions",
+    "setup": "hosts",
+    "status": "mail",
+}
 
 
 def _plugins() -> "EntryPoints":
@@ -30,7 +40,8 @@ class _LazyGroup(click.Group):
 
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command:
         if cmd_name in _BUILT_IN:
-            command = getattr(importlib.import_module(f"{__name__}.{cmd_name}"), cmd_name)
+            module = importlib.import_module(f"{__name__}.{_BUILT_IN[cmd_name]}.{cmd_name}")
+            command = getattr(module, cmd_name)
         elif cmd_name in (plugins := _plugins()).names:
             command = plugins[cmd_name].load()
         else:

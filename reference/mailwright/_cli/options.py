@@ -5,6 +5,9 @@ import re
 import click
 
 json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON.")
+as_option = click.option(
+    "--as", "name", required=True, metavar="NAME", help="The producer whose mailbox this is."
+)
 
 
 class SendCommand(click.Command):

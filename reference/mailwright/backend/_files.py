@@ -3,9 +3,13 @@
 import json
 from pathlib import Path
 
+from mailwright._common.system import watch  # noqa: F401
+from mailwright._stores.files.mail import mailboxes  # noqa: F401
+from mailwright._stores.files.sessions import tables  # noqa: F401
+
 # Loaded now, so that each process forked from this one need not.
-from mailwright._stores.files import FileStore, mail, tables, watch  # noqa: F401
-from mailwright._stores.interface import Store
+from mailwright._stores.files.store import FileStore
+from mailwright._stores.interface.store import Store
 from mailwright.backend._mail import Backend
 
 _EDITS: dict[str, dict[str, object]] = {

@@ -10,8 +10,8 @@ from typing import Any
 from msgspec.structs import replace
 
 from mailwright import Claim, Delivery, Mailbox, Run, Settings, Taint
-from mailwright._config import Inbound
-from mailwright._stores.interface import Store
+from mailwright._common.config import Inbound
+from mailwright._stores.interface.store import Store
 from mailwright.backend._sessions import SessionOperations
 
 Result = dict[str, Any]

@@ -2,11 +2,11 @@
 
 from pathlib import Path
 
-from mailwright._errors import ConfigError
-from mailwright._stores.interface import Store
-from mailwright._stores.postgres.address import Address
-from mailwright._stores.postgres.connection import Connection
-from mailwright._stores.postgres.pool import Pool
+from mailwright._common.errors import ConfigError
+from mailwright._stores.interface.store import Store
+from mailwright._stores.postgres.client.address import Address
+from mailwright._stores.postgres.client.connection import Connection
+from mailwright._stores.postgres.client.pool import Pool
 from mailwright._stores.postgres.store import PostgresStore
 from mailwright.backend._sql import SqlBackend
 

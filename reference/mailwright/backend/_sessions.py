@@ -5,8 +5,8 @@ from datetime import datetime
 from random import Random
 from typing import Any
 
-from mailwright._stores.interface import Store
-from mailwright._taint import Taint
+from mailwright._common.taints import Taint
+from mailwright._stores.interface.store import Store
 from mailwright.sessions import Arrivals, Landed, Reading, Sessions, Turn, Waiting
 from mailwright.sessions._records import Kind
 

@@ -3,10 +3,10 @@
 from pathlib import Path
 
 # Loaded now, so that each process forked from this one need not.
-from mailwright._stores.files import watch  # noqa: F401
-from mailwright._stores.interface import Store
+from mailwright._common.system import watch  # noqa: F401
+from mailwright._stores.interface.store import Store
 from mailwright._stores.sql import tables  # noqa: F401
-from mailwright._stores.sqlite import SqliteStore
+from mailwright._stores.sqlite.store import SqliteStore
 from mailwright.backend._sql import SqlBackend
 
 

@@ -1,6 +1,9 @@
 """Sessions that can reach each other. Start with `open_sessions` and docs/sessions/library.md."""
 
-from mailwright.sessions._host import Session
+from mailwright.sessions._api.session import Session
+from mailwright.sessions._api.sessions import Sessions, open_sessions
+from mailwright.sessions._api.tools import Tool
+from mailwright.sessions._api.verbs import Verbs
 from mailwright.sessions._records import Notice
 from mailwright.sessions._results import (
     Arrivals,
@@ -12,9 +15,6 @@ from mailwright.sessions._results import (
     Turn,
     Waiting,
 )
-from mailwright.sessions._sessions import Sessions, open_sessions
-from mailwright.sessions._tools import Tool
-from mailwright.sessions._verbs import Verbs
 
 __all__ = [
     "Arrivals",

@@ -9,13 +9,13 @@ from pathlib import Path
 import msgspec
 from msgspec import Struct
 
-from mailwright import _config
-from mailwright._config import BOOLEAN, TEXT, TEXTS, Config, Table
-from mailwright._errors import Refused
+from mailwright._common.config import NAME_ADVICE, NAME_PATTERN, Config
+from mailwright._common.errors import Refused
+from mailwright._common.toml_tables import BOOLEAN, TEXT, TEXTS, Allowed, Table, whole_number
 from mailwright.sessions._records import Start
 
 _SETTINGS = {
-    "command": _config.Allowed(
+    "command": Allowed(
         'a list of texts in quotes, such as ["my-agent", "--model", "{model}"]',
         lambda value: (
             isinstance(value, list)
@@ -27,7 +27,7 @@ _SETTINGS = {
     "models": TEXTS,
     "reasoning": TEXTS,
     "reports_taint": BOOLEAN,
-    "timeout_seconds": _config.whole_number(1, 7 * 86_400),
+    "timeout_seconds": whole_number(1, 7 * 86_400),
 }
 _PLACEHOLDER = re.compile(r"(?<!\$)\{(model|reasoning)\}")
 _TASK_PLACEHOLDER = re.compile(r"(-\S*=)?\{(task|prompt)\}")
@@ -118,8 +118,8 @@ class Launchers:
 
 
 def _parse(agents: Table, name: str) -> Launcher:
-    if not re.fullmatch(_config.NAME_PATTERN, name):
-        raise agents.error(name, f"is not an agent's name: use {_config.NAME_ADVICE}")
+    if not re.fullmatch(NAME_PATTERN, name):
+        raise agents.error(name, f"is not an agent's name: use {NAME_ADVICE}")
     table = agents.child(name)
     values = table.checked(_SETTINGS, required=["command"])
     program, *arguments = values["command"]

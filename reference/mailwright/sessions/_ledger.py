@@ -7,7 +7,7 @@ from typing import Any
 
 import msgspec
 
-from mailwright._errors import StoreError
+from mailwright._common.errors import StoreError
 
 FORMAT = 1
 EPOCH = datetime(1970, 1, 1, tzinfo=UTC)

@@ -4,7 +4,7 @@ from typing import Literal
 
 from msgspec import Struct
 
-from mailwright._taint import Taint
+from mailwright._common.taints import Taint
 from mailwright.sessions._records import Kind, Landing, Notice, Purpose, State
 
 WaitEnd = Literal["settled", "died", "timeout"]

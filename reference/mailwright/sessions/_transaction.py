@@ -6,7 +6,7 @@ from typing import TypeVar, cast
 
 import msgspec
 
-from mailwright._stores.tables import ENROLLED, Changes, Tables
+from mailwright._stores.interface.tables import ENROLLED, Changes, Tables
 from mailwright.sessions import _ledger
 from mailwright.sessions._records import Calendar, Due, Record, SessionRecord
 from mailwright.sessions._rules import reach, retention

@@ -6,7 +6,8 @@ from datetime import UTC, datetime, timedelta
 from pathlib import Path
 
 from mailwright import Refused, open_store
-from mailwright._config import load_config
+from mailwright._common.config import load_config
+from mailwright._stores.registry import STORES
 from mailwright.sessions import Sessions, open_sessions
 
 
@@ -15,7 +16,7 @@ def say(text):
 
 
 def open_on(clock):
-    config = load_config()
+    config = load_config(STORES)
     return Sessions(open_store(config.store, config.directory), clock=clock)
 
 

@@ -4,8 +4,8 @@ import os
 import stat
 from pathlib import Path
 
-from mailwright._errors import StoreError
-from mailwright._stores.files import disk
+from mailwright._common.errors import StoreError
+from mailwright._common.system import disk
 
 FORMAT = 1
 

@@ -4,11 +4,11 @@ import contextlib
 import threading
 from collections.abc import Collection
 
-from mailwright._errors import StoreError
-from mailwright._stores.postgres.address import Address
-from mailwright._stores.postgres.connection import Connection
-from mailwright._stores.postgres.pipeline import COMMIT, Statement
-from mailwright._stores.postgres.pool import Pool
+from mailwright._common.errors import StoreError
+from mailwright._stores.postgres.client.address import Address
+from mailwright._stores.postgres.client.connection import Connection
+from mailwright._stores.postgres.client.pipeline import COMMIT, Statement
+from mailwright._stores.postgres.client.pool import Pool
 from mailwright._stores.sql.database import NESTED, Row
 
 _LOCK = "SELECT pg_advisory_xact_lock(?1::bigint)"

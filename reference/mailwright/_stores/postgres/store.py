@@ -3,10 +3,11 @@
 from datetime import datetime
 from random import Random
 
-from mailwright._stores.interface import Presence, Watch
-from mailwright._stores.postgres.address import Address
+from mailwright._stores.interface.presence import Presence
+from mailwright._stores.interface.store import Watch
+from mailwright._stores.postgres.client.address import Address
+from mailwright._stores.postgres.client.pool import Pool
 from mailwright._stores.postgres.database import PostgresDatabase
-from mailwright._stores.postgres.pool import Pool
 from mailwright._stores.postgres.presence import Presences
 from mailwright._stores.postgres.watch import ChannelWatch
 from mailwright._stores.sql.mail import SqlMail

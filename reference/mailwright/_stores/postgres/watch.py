@@ -2,9 +2,9 @@
 
 import selectors
 
-from mailwright._errors import StoreError
-from mailwright._stores.postgres.address import Address
-from mailwright._stores.postgres.connection import Connection
+from mailwright._common.errors import StoreError
+from mailwright._stores.postgres.client.address import Address
+from mailwright._stores.postgres.client.connection import Connection
 
 
 class ChannelWatch:

@@ -4,7 +4,7 @@ import contextlib
 from collections.abc import Collection, Iterator
 from typing import Any, Protocol
 
-from mailwright._errors import StoreError
+from mailwright._common.errors import StoreError
 
 FORMAT = 1
 

@@ -10,8 +10,8 @@ from typing import Self
 
 from msgspec.structs import replace
 
-from mailwright._errors import StoreError
-from mailwright._records import PENDING, RESOLVED, Entry, Message, Unreadable
+from mailwright._common.errors import StoreError
+from mailwright._common.records import PENDING, RESOLVED, Entry, Message, Unreadable
 from mailwright._stores.sql import rows
 from mailwright._stores.sql.database import Database, Row
 from mailwright._stores.sql.runs import SqlRuns

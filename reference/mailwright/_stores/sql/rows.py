@@ -7,9 +7,9 @@ from datetime import UTC, datetime
 
 import msgspec
 
-from mailwright import _taint
-from mailwright._config import NAME_PATTERN
-from mailwright._records import (
+from mailwright._common import taints
+from mailwright._common.config import NAME_PATTERN
+from mailwright._common.records import (
     RESOLVED,
     UNREADABLE,
     UNRESOLVED,
@@ -107,14 +107,14 @@ def parse_time(text: str) -> datetime:
 
 
 @functools.cache
-def taint_text(taint: _taint.Taint) -> str:
-    return msgspec.json.encode(_taint.to_record(taint)).decode()
+def taint_text(taint: taints.Taint) -> str:
+    return msgspec.json.encode(taints.to_record(taint)).decode()
 
 
 @functools.lru_cache(maxsize=8)
-def _parse_taint(text: str | None) -> _taint.Taint:
+def _parse_taint(text: str | None) -> taints.Taint:
     try:
         record = msgspec.json.decode(text or "null")
     except (ValueError, RecursionError):
         record = None
-    return _taint.from_record(record)
+    return taints.from_record(record)

@@ -3,11 +3,12 @@
 import contextlib
 from collections.abc import Collection, Sequence
 
-from mailwright._records import LiveRun
-from mailwright._stores.interface import Presence, Store
+from mailwright._common.records import LiveRun
+from mailwright._common.taints import Taint
+from mailwright._stores.interface.presence import Presence
+from mailwright._stores.interface.store import Store
 from mailwright._stores.sql import rows
 from mailwright._stores.sql.database import Database, Row, transaction
-from mailwright._taint import Taint
 
 _LOCK = ".runs"
 _FLAGS = ("private", "untrusted")

@@ -3,8 +3,8 @@
 import contextlib
 from collections.abc import Iterator
 
+from mailwright._stores.interface.tables import Changes, Tables
 from mailwright._stores.sql.database import Database, transaction
-from mailwright._stores.tables import Changes, Tables
 
 _LOCK = ".sessions"
 _LINES_AT_ONCE = 1000

@@ -8,8 +8,8 @@ import sys
 import weakref
 from pathlib import Path
 
-from mailwright._errors import StoreError
-from mailwright._stores.files import disk
+from mailwright._common.errors import StoreError
+from mailwright._common.system import disk
 from mailwright._stores.sql.database import FORMAT, SCHEMA, check_format
 
 _BUSY_SECONDS = 30

@@ -18,8 +18,8 @@ import zlib
 from collections.abc import Collection
 from pathlib import Path
 
-from mailwright._errors import StoreError
-from mailwright._stores.files import disk
+from mailwright._common.errors import StoreError
+from mailwright._common.system import disk
 from mailwright._stores.sql.database import NESTED, NOTHING_CHANGED, OUTCOME_UNKNOWN, Row
 from mailwright._stores.sqlite.connection import Connection, sync
 
@@ -31,7 +31,7 @@ class SqliteDatabase:
         self.path = folder / "mail.db"
         self._bells = f"{folder}/bells"
         self._connection: Connection | None = None
-        self._turn = threading.RLock()
+        self._mutex = threading.RLock()
         self._writer: Connection | None = None
         """The connection, from `begin` to `end`. It refuses all statements if it is closed."""
         self._durable = False
@@ -43,9 +43,9 @@ class SqliteDatabase:
         return f"{self._bells}/{zlib.crc32(channel.encode()) % 256:02x}"
 
     def begin(self, lock: str, *, durable: bool) -> None:
-        self._turn.acquire()
+        self._mutex.acquire()
         if self._writer:
-            self._turn.release()
+            self._mutex.release()
             raise StoreError(NESTED)
         try:
             if durable and self._connection and self._connection.is_orphaned():
@@ -56,13 +56,13 @@ class SqliteDatabase:
             self._writer, self._durable = connection, durable
         except BaseException as error:
             self.close()
-            self._turn.release()
+            self._mutex.release()
             if isinstance(error, _FAILURES):
                 raise self._failure(error, NOTHING_CHANGED) from error
             raise
 
     def read(self, statement: str, *parameters: object) -> list[Row]:
-        with self._turn:
+        with self._mutex:
             try:
                 if connection := self._writer or self._connection:
                     found = connection.cursor.execute(statement, parameters).fetchall()
@@ -116,20 +116,28 @@ class SqliteDatabase:
             self.close()
         finally:
             self._writer = None
-            self._turn.release()
+            self._mutex.release()
 
     def close(self) -> None:
         """This undoes a transaction and frees every lock. The next call opens the file anew."""
-        with self._turn:
+        with self._mutex:
             connection, self._connection = self._connection, None
             if connection:
                 with contextlib.suppress(*_FAILURES):
                     connection.close()
 
+    def pause(self) -> None:
+        """Close the connection, and keep other threads from opening one until `resume`."""
+        self._mutex.acquire()
+        self.close()
+
+    def resume(self) -> None:
+        self._mutex.release()
+
     def _ring(self, channel: str) -> None:
         # A waiter looks again within a second, so a bell that fails is no reason to fail a send.
         if os.access(bell := self.bell(channel), os.F_OK):
-            from mailwright._stores.files.watch import ring
+            from mailwright._common.system.watch import ring
 
             with contextlib.suppress(OSError):
                 ring(Path(bell))
@@ -152,14 +160,13 @@ _held_for_fork: list[SqliteDatabase] = []
 def _before_fork() -> None:
     _no_new_databases.acquire()
     for database in list(_databases):
-        database._turn.acquire()
+        database.pause()
         _held_for_fork.append(database)
-        database.close()
 
 
 def _after_fork() -> None:
     while _held_for_fork:
-        _held_for_fork.pop()._turn.release()
+        _held_for_fork.pop().resume()
     _no_new_databases.release()
 
 

@@ -6,7 +6,7 @@ Time and tokens are integers, so that every boundary is exact.
 import hashlib
 from collections.abc import Iterable
 
-from mailwright import _text
+from mailwright._common import safe_text
 from mailwright.sessions._records import Bucket, Refusals, Sent
 
 MAX_MESSAGE_BYTES = 8192
@@ -25,7 +25,7 @@ REFUSAL_WINDOW_MS = 60_000
 
 
 def check_text(text: str) -> None:
-    _text.check_message(text, MAX_MESSAGE_BYTES)
+    safe_text.check_message(text, MAX_MESSAGE_BYTES)
 
 
 def next_hop(depth: int) -> int:

@@ -1,6 +1,6 @@
 """Each refusal says which limit was met and what to do next."""
 
-from mailwright._errors import Refused
+from mailwright._common.errors import Refused
 from mailwright.sessions._rules import limits
 
 

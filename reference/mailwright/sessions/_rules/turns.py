@@ -7,8 +7,8 @@
 
 from itertools import takewhile
 
-from mailwright import _taint
-from mailwright._taint import Taint
+from mailwright._common import taints
+from mailwright._common.taints import Taint
 from mailwright.sessions._records import Landing, Mail, Notice, SessionRecord
 from mailwright.sessions._rules import limits
 
@@ -124,11 +124,11 @@ def take_human_input(session: SessionRecord, now_ms: int) -> None:
 
 
 def taint_of(session: SessionRecord) -> Taint:
-    return _taint.from_record(session.taint)
+    return taints.from_record(session.taint)
 
 
 def merge_taint(session: SessionRecord, taint: Taint) -> None:
-    session.taint = _taint.to_record(taint_of(session) | taint)
+    session.taint = taints.to_record(taint_of(session) | taint)
 
 
 def is_interlocked(taint: Taint) -> bool:

@@ -1,7 +1,7 @@
 """All that a model is shown of other sessions. Their names and text never stand outside a frame."""
 
-from mailwright import _text
-from mailwright._taint import Taint
+from mailwright._common import safe_text
+from mailwright._common.taints import Taint
 from mailwright.sessions._records import Message, Notice, SessionRecord
 from mailwright.sessions._rules import reach
 
@@ -36,15 +36,15 @@ def has_disclaimer(message: Message) -> bool:
 
 
 def envelope(id: str, message: Message, taint: Taint, redelivery: bool) -> str:
-    sender = _text.inline(message.sender)
+    sender = safe_text.inline(message.sender)
     if message.sender in _COMMAND_LINE:
         source = f"{_COMMAND_LINE[message.sender]} There is no session to reply to."
     else:
         reply = _REPLY.format(sender) if message.takes_reply else _NO_REPLY
-        name = _text.inline(message.sender_name)
+        name = safe_text.inline(message.sender_name)
         source = f'From session "{name}". {_PURPOSES[message.purpose]} {reply}'
     lines = [
-        f'<session-message id="{_text.inline(id)}" from="{sender}">',
+        f'<session-message id="{safe_text.inline(id)}" from="{sender}">',
         source,
         DISCLAIMER if has_disclaimer(message) else "",
         _REDELIVERY if redelivery else "",
@@ -55,8 +55,8 @@ def envelope(id: str, message: Message, taint: Taint, redelivery: bool) -> str:
 
 
 def framed(text: str, taint: Taint) -> str:
-    quoted = _text.quote(text)
-    return _text.wrap_untrusted(quoted) if taint.untrusted else quoted
+    quoted = safe_text.quote(text)
+    return safe_text.wrap_untrusted(quoted) if taint.untrusted else quoted
 
 
 def state(key: str, is_running: bool, wait_end: str | None) -> str:
@@ -68,28 +68,28 @@ def state(key: str, is_running: bool, wait_end: str | None) -> str:
 
 
 def notice(ended: Notice) -> str:
-    id, target = _text.inline(ended.id), _text.inline(ended.target)
+    id, target = safe_text.inline(ended.id), safe_text.inline(ended.target)
     return f"Your message {id} to session {target} {_OUTCOMES[ended.outcome]}."
 
 
 def found(session: SessionRecord, is_running: bool) -> str:
     return (
-        f'Session "{_text.inline(session.name)}" has the key {session.key}, is on the agent '
-        f'"{_text.inline(session.agent)}", and is {"running" if is_running else "not running"}.'
+        f'Session "{safe_text.inline(session.name)}" has the key {session.key}, is on the agent '
+        f'"{safe_text.inline(session.agent)}", and is {"running" if is_running else "not running"}.'
     )
 
 
 def unknown(name: str) -> str:
-    return f'No session is named "{_text.inline(name)}". It may have been renamed or deleted.'
+    return f'No session is named "{safe_text.inline(name)}". It may have been renamed or deleted.'
 
 
 def ambiguous(name: str, count: int) -> str:
-    return f'{count} sessions are named "{_text.inline(name)}", so none was chosen.'
+    return f'{count} sessions are named "{safe_text.inline(name)}", so none was chosen.'
 
 
 def renamed(name: str, new_name: str) -> str:
-    return f'Session "{_text.inline(name)}" has been renamed to "{_text.inline(new_name)}".'
+    return f'Session "{safe_text.inline(name)}" has been renamed to "{safe_text.inline(new_name)}".'
 
 
 def deleted(name: str) -> str:
-    return f'Session "{_text.inline(name)}" has been deleted.'
+    return f'Session "{safe_text.inline(name)}" has been deleted.'

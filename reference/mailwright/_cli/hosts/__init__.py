@@ -1,0 +1,1 @@
+"""Commands that connect agents to their mail: `hook`, `mcp`, `run` and `setup`."""

@@ -1,0 +1,1 @@
+"""Commands for the mailbox: `msg`, `status` and `features`."""

@@ -1,0 +1,232 @@
+"""`mailwright msg`: the mailbox from a shell."""
+
+import contextlib
+import math
+import time
+from datetime import UTC, datetime
+
+import click
+
+from mailwright._cli import opening
+from mailwright._cli.mail import listing
+from mailwright._cli.options import SendCommand, json_option
+from mailwright._common.errors import Refused, StoreError, did_you_mean
+from mailwright._common.records import DELIVERED, PENDING, SET_ASIDE, Message
+from mailwright._common.system import console, person
+from mailwright._common.taints import CLEAN
+from mailwright._mailbox import rules, tool
+from mailwright._mailbox.claims import Claim
+from mailwright._mailbox.mailbox import Mailbox
+from mailwright._mailbox.notices import count
+
+
+@click.group()
+def msg() -> None:
+    """Send, read and manage mail."""
+
+
+def _open() -> Mailbox:
+    mailbox = click.get_current_context().with_resource(opening.open_mailbox())
+    rules.check_switch(mailbox.settings())
+    return mailbox
+
+
+def _mailboxes(mailbox: Mailbox, only: str | None) -> list[str]:
+    return mailbox.recipients() if only is None else [only]
+
+
+@msg.command(cls=SendCommand)
+@click.argument("to")
+@click.argument("body")
+@click.option("--from", "sender", metavar="NAME", help="The sender's name.  [default: user]")
+@click.option("--reply-to", metavar="ID", help="The message that this one answers.")
+@json_option
+def send(to: str, body: str, sender: str | None, reply_to: str | None, as_json: bool) -> None:
+    """Leave a message for the producer TO. A BODY of - is read from standard input."""
+    mailbox = _open()
+    rules.check_name(to)
+    body = console.read_body(body, mailbox.settings().max_body_bytes)
+    running = any(run.producer == to for run in mailbox.roster())
+    hint = None if running else _typo_hint(mailbox, to)
+    doubt = person.doubt()
+    sent = mailbox.send(
+        to, body, sender=_sender(sender), reply_to=reply_to, taint=None if doubt else CLEAN
+    )
+    with contextlib.suppress(StoreError, Refused):  # The message is stored, and that must be said.
+        mailbox.note_producer(sent.message.sender)
+    if hint:
+        console.warn(f"no producer called {to} has been seen here: {hint}")
+    if as_json:
+        extra = {"duplicate": sent.duplicate, "recipient_running": running}
+        console.say_json(listing.as_json(sent.message) | extra)
+        return
+    state = "is running, but may be holding its mail" if running else "is not running; mail waits"
+    lines = [tool.describe(sent), f"{to} {state}."]
+    if doubt and not sent.duplicate:
+        lines.append(f"It is marked private and untrusted: {doubt}.")
+    console.say("\n".join(lines))
+
+
+def _sender(asked: str | None) -> str:
+    run = person.enclosing_run()
+    if run and asked not in (None, run):
+        console.warn(f"ignoring --from: inside `mailwright run`, the sender is {run}")
+    return run or ("user" if asked is None else asked)
+
+
+def _typo_hint(mailbox: Mailbox, name: str) -> str | None:
+    """A known name that is much like this one, if no producer has ever gone by this one."""
+    known = mailbox.producers()
+    if name in known:
+        return None
+    earlier = mailbox.messages(name, resolved=True)
+    if any(message.status == DELIVERED for message in earlier):
+        return None
+    if not earlier:
+        known.update(mailbox.recipients())
+    return did_you_mean(name, [n for n in known if n != name and abs(len(n) - len(name)) <= 2])
+
+
+@msg.command("list")
+@click.option("--to", metavar="NAME", help="Only this mailbox.")
+@click.option("--all", "resolved", is_flag=True, help="Include delivered and dismissed mail.")
+@json_option
+def list_(to: str | None, resolved: bool, as_json: bool) -> None:
+    """List the mail that waits, oldest first in each mailbox."""
+    mailbox = _open()
+    messages = []
+    for name in _mailboxes(mailbox, to):
+        messages += mailbox.messages(name, resolved=resolved)
+        for record in mailbox.unreadable(name):
+            if not record.quarantined:
+                console.warn(str(record))
+    if as_json:
+        console.say_json(list(map(listing.as_json, messages)))
+    elif messages:
+        listing.say_list(messages)
+    else:
+        console.say("No messages are on file." if resolved else "No messages wait.")
+
+
+@msg.command()
+@click.argument("id")
+@json_option
+def show(id: str, as_json: bool) -> None:
+    """Print a message. ID is any unique start of an id, or of its random part."""
+    message = _open().find(id)
+    if as_json:
+        console.say_json(listing.as_json(message))
+    else:
+        listing.say_message(message)
+
+
+@msg.command()
+@click.argument("ids", metavar="[ID]...", nargs=-1)
+@click.option("--all", "everything", is_flag=True, help="All pending and set-aside mail.")
+@click.option("--to", metavar="NAME", help="With --all, only this mailbox.")
+@json_option
+def dismiss(ids: tuple[str, ...], everything: bool, to: str | None, as_json: bool) -> None:
+    """Dismiss mail unread, to make room. It stays on file."""
+    if bool(ids) == everything or (ids and to is not None):
+        raise click.UsageError("Give either ids, or --all with an optional --to.")
+    mailbox = _open()
+    now = datetime.now(UTC)
+    chosen = list({found.id: found for found in map(mailbox.find, ids)}.values())
+    if everything:
+        waiting = (each for name in _mailboxes(mailbox, to) for each in mailbox.messages(name))
+        chosen = [message for message in waiting if message.status in (PENDING, SET_ASIDE)]
+    else:
+        for message in chosen:
+            rules.dismissed(message, now)  # One wrong id stops them all.
+    dismissed = [message for message in chosen if _dismiss(mailbox, message, lenient=everything)]
+    if as_json:
+        console.say_json([listing.as_json(rules.dismissed(each, now)) for each in dismissed])
+    else:
+        console.say(f"Dismissed {count(len(dismissed), 'message')}.")
+
+
+def _dismiss(mailbox: Mailbox, message: Message, *, lenient: bool) -> bool:
+    """False if a receiver got there first."""
+    try:
+        mailbox.dismiss(message.to, message.id)
+    except Refused as refused:
+        if not lenient or refused.refusal != "not-pending":
+            raise
+        return False
+    return True
+
+
+@msg.command()
+@click.argument("id")
+@json_option
+def retry(id: str, as_json: bool) -> None:
+    """Offer a set-aside message again."""
+    mailbox = _open()
+    message = mailbox.find(id)
+    retried = rules.retried(message)
+    mailbox.retry(message.to, message.id)
+    if as_json:
+        console.say_json(listing.as_json(retried))
+    else:
+        console.say(f"{message.id} is pending again for {message.to}.")
+
+
+@msg.command()
+@json_option
+def agents(as_json: bool) -> None:
+    """List the runs that are live now."""
+    runs = [
+        {
+            "producer": run.producer,
+            "session_id": run.session,
+            "pid": run.pid,
+            "started_at": run.started_at.isoformat(timespec="seconds"),
+        }
+        for run in _open().roster()
+    ]
+    if as_json:
+        console.say_json(runs)
+    elif runs:
+        rows = [list(map(str, run.values())) for run in runs]
+        console.say_table([["PRODUCER", "SESSION", "PID", "STARTED"], *rows])
+    else:
+        console.say("No runs are live.")
+
+
+@msg.command()
+@click.argument("name")
+@click.option(
+    "--wait", type=click.FloatRange(0), default=0, metavar="SECONDS", help="Wait for mail."
+)
+@json_option
+def receive(name: str, wait: float, as_json: bool) -> None:
+    """Take NAME's mail, whatever `inbound` says. It is confirmed once it has been printed."""
+    if math.isnan(wait):
+        raise click.BadParameter("nan is not a number of seconds.", param_hint="'--wait'")
+    mailbox = _open()
+    mailbox.note_producer(name)
+    with _claim_within(mailbox, name, wait) as claim:
+        if as_json:
+            console.say_json(
+                [
+                    listing.as_json(rules.confirmed(each.message, None, datetime.now(UTC)))
+                    | {"origin": each.origin, "text": each.text}
+                    for each in claim
+                ]
+            )
+        elif claim:
+            console.say("\n\n".join(delivery.text for delivery in claim))
+        if claim:
+            console.wait_until_read()
+
+
+def _claim_within(mailbox: Mailbox, name: str, seconds: float) -> Claim:
+    deadline = time.monotonic() + seconds
+    while True:
+        console.check_stdout()
+        claim = mailbox.claim(name)
+        for record in claim.unreadable:
+            console.warn(str(record))
+        left_seconds = deadline - time.monotonic()
+        if claim or left_seconds <= 0 or not mailbox.wait(name, left_seconds):
+            return claim

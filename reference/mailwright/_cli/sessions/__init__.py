@@ -1,0 +1,1 @@
+"""The `session` command and its output."""

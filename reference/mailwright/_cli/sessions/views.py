@@ -1,0 +1,90 @@
+"""How `mailwright session` shows things to a person."""
+
+import shlex
+from collections.abc import Iterable
+from itertools import islice
+from pathlib import Path
+
+from mailwright._common import safe_text
+from mailwright._common.system import console
+from mailwright.sessions import Landed, Reading, SessionInfo, _ledger
+from mailwright.sessions._launchers import Launcher
+from mailwright.sessions._rules import wording
+
+_RECORDS_PER_WRITE = 500
+_LANDINGS = {
+    "started": "It has started a turn.",
+    "mid-turn": "It arrives at the next step of the running turn.",
+    "held": "It is held for the next turn, for up to 300 s.",
+}
+
+
+def say_sessions(sessions: list[SessionInfo]) -> None:
+    if not sessions:
+        console.say("No session is registered.")
+        return
+    heading = ["KEY", "NAME", "AGENT", "WORKSPACE", "STATE", "SWITCH", "NOTES"]
+    console.say_table([heading, *map(_row, sessions)])
+
+
+def _row(session: SessionInfo) -> list[str]:
+    notes = [
+        "terminal" if session.kind == "terminal" else "",
+        "" if session.live else "no process",
+        f"{session.waiting} waiting" if session.waiting else "",
+        *(f"cut off from {other}" for other in session.cut_off),
+        *(f"{id} set aside" for id in session.set_aside),
+    ]
+    return [
+        session.key,
+        session.name,
+        " ".join(filter(None, [session.agent, session.model, session.reasoning])),
+        session.workspace,
+        session.state,
+        "on" if session.connected else "off",
+        ", ".join(filter(None, notes)),
+    ]
+
+
+def say_launchers(launchers: list[Launcher], config_path: Path) -> None:
+    rows = [
+        [each.name, ", ".join(each.models), ", ".join(each.reasoning), shlex.join(each.command)]
+        for each in launchers
+    ]
+    if rows:
+        console.say_table([["AGENT", "MODELS", "REASONING", "COMMAND"], *rows])
+    else:
+        console.say(f"No agent is set up. Add an [agents.NAME] table to {config_path}.")
+
+
+def sent(landed: Landed, target: str, doubt: str | None) -> str:
+    lines = [f"Sent {landed.id} to {target}. {_LANDINGS[landed.landing]}"]
+    if doubt:
+        lines.append(f"It is no human input, and is marked private and untrusted: {doubt}.")
+    return "\n".join(lines)
+
+
+def reading(key: str, seen: Reading) -> str:
+    summary = safe_text.quote(seen.summary) or "No turns yet."
+    return f"{wording.state(key, seen.running, seen.ended)}\n{summary}"
+
+
+def say_records(records: Iterable[_ledger.LedgerRecord], as_json: bool) -> int:
+    """Returns how many there were."""
+    lines, count = map(_ledger.line_of if as_json else _record, records), 0
+    while batch := list(islice(lines, _RECORDS_PER_WRITE)):
+        console.write("\n".join(batch) + "\n")
+        count += len(batch)
+    return count
+
+
+def _record(record: _ledger.LedgerRecord) -> str:
+    detail = record.get("landing") or record.get("refusal") or record.get("count")
+    parts = [
+        record["at"],
+        record.get("id"),
+        record["sender"] + (f" -> {record['target']}" if "target" in record else ""),
+        record["event"] + (f" ({detail})" if detail else ""),
+        record.get("text"),
+    ]
+    return safe_text.one_line("  ".join(str(part) for part in parts if part))

@@ -1,0 +1,1 @@
+"""The operating system: files, locks, forks, standard streams and who started this process."""

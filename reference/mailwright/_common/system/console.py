@@ -1,0 +1,114 @@
+"""The command line's input and output. Nothing printed here can drive a terminal."""
+
+import codecs
+import contextlib
+import os
+import stat
+import sys
+
+import msgspec
+
+from mailwright._common import safe_text
+from mailwright._common.errors import MailwrightError
+
+_READER_PATIENCE_MS = 2000
+_READER_CHECK_MS = 2
+
+_closed_at_start: set[int] = set()
+
+
+def prepare_streams() -> None:
+    # Plug each closed standard stream, or a file of the store would be given its number.
+    while (descriptor := os.open(os.devnull, os.O_RDWR)) <= 2:
+        os.set_inheritable(descriptor, True)
+        _closed_at_start.add(descriptor)
+    os.close(descriptor)
+    # A parent may have left them non-blocking, and then a pause would pass for the end.
+    for descriptor in (0, 1):
+        os.set_blocking(descriptor, True)
+
+
+def check_stdout() -> None:
+    """Fail if nobody can read stdout, before any mail is claimed for it."""
+    if 1 in _closed_at_start or _reader_left(within_ms=0):
+        raise MailwrightError("cannot write to standard output: it is closed")
+
+
+def wait_until_read() -> None:
+    """Fail if a pipe's reader leaves without taking what was written. A slow one is trusted."""
+    import fcntl
+    import termios
+
+    if not stat.S_ISFIFO(os.fstat(1).st_mode):
+        return
+    for _ in range(_READER_PATIENCE_MS // _READER_CHECK_MS):
+        left = _reader_left(within_ms=_READER_CHECK_MS)
+        if not any(fcntl.ioctl(1, termios.FIONREAD, bytes(4))):
+            return
+        if left:
+            raise MailwrightError("standard output was closed before all of it was read")
+
+
+def _reader_left(within_ms: int) -> bool:
+    import select
+
+    poll = select.poll()
+    poll.register(1, 0)
+    return any(events & (select.POLLERR | select.POLLHUP) for _, events in poll.poll(within_ms))
+
+
+def write(text: str) -> None:
+    """Write to stdout, unbuffered: when this returns, the text has left this process."""
+    if 1 in _closed_at_start:
+        check_stdout()
+    try:
+        _write_all(1, text.encode(errors="backslashreplace"))
+    except OSError as error:
+        raise MailwrightError(f"cannot write to standard output: {error.strerror}") from error
+
+
+def _write_all(descriptor: int, content: bytes) -> None:
+    with open(descriptor, "wb", closefd=False) as stream:
+        stream.write(content)
+
+
+def say(text: str) -> None:
+    write(safe_text.printable(text) + "\n")
+
+
+def say_json(value: object) -> None:
+    import json
+
+    # All outside ASCII is escaped, which is what keeps this safe on a terminal.
+    write(json.dumps(msgspec.to_builtins(value), indent=2) + "\n")
+
+
+def say_table(rows: list[list[str]]) -> None:
+    cells = [[safe_text.one_line(cell) for cell in row] for row in rows]
+    widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
+    say("\n".join("  ".join(map(str.ljust, row, widths)).rstrip() for row in cells))
+
+
+def note(text: str) -> None:
+    """One line on stderr."""
+    with contextlib.suppress(OSError):
+        _write_all(2, f"{safe_text.one_line(text)}\n".encode())
+
+
+def warn(text: str) -> None:
+    note(f"Warning: {text}")
+
+
+def read_body(argument: str, max_bytes: int) -> str:
+    """A message as given, or for `-` from stdin, which is read no further than the limit."""
+    if argument != "-":
+        return argument
+    if 0 in _closed_at_start:
+        raise MailwrightError("cannot read standard input: it is closed")
+    try:
+        content = sys.stdin.buffer.read(len(codecs.BOM_UTF8) + max_bytes + 1)
+    except OSError as error:
+        raise MailwrightError(f"cannot read standard input: {error.strerror}") from error
+    if len(content.removeprefix(codecs.BOM_UTF8)) > max_bytes:
+        raise safe_text.too_large(max_bytes)
+    return content.decode("utf-8-sig", errors="surrogateescape")

@@ -1,0 +1,152 @@
+"""Owner-only files and folders that survive a kill or a power cut. These raise OSError."""
+
+# Paths may be plain strings here, which keeps pathlib off the hot path.
+# ruff: noqa: PTH101, PTH102, PTH105, PTH108, PTH120, PTH208
+
+import contextlib
+import fcntl
+import os
+import sys
+from pathlib import Path
+
+from mailwright._common.errors import StoreError
+from mailwright._common.system.fork import Descriptor
+
+AnyPath = str | Path
+
+
+class store_errors:
+    """Within it, an OSError becomes a StoreError that says what could not be done."""
+
+    def __init__(self, action: str) -> None:
+        self._action = action
+
+    def __enter__(self) -> None:
+        pass
+
+    def __exit__(self, _kind: object, error: BaseException | None, _trace: object) -> None:
+        if isinstance(error, OSError):
+            place = f" ({error.filename})" if error.filename else ""
+            raise StoreError(f"cannot {self._action}: {error.strerror or error}{place}") from error
+
+
+def open_private(path: AnyPath, flags: int) -> int:
+    """Open a file, creating it if need be, with mode 0600 whatever the umask."""
+    descriptor = os.open(path, flags | os.O_CREAT | os.O_NOFOLLOW, 0o600)
+    try:
+        os.fchmod(descriptor, 0o600)
+    except OSError:
+        os.close(descriptor)
+        raise
+    return descriptor
+
+
+def make_folder(path: AnyPath) -> None:
+    """Make a folder and its missing parents, with mode 0700, durably. One that exists is kept."""
+    parent = os.path.dirname(path)
+    try:
+        _make_if_missing(path)
+    except FileNotFoundError:
+        make_folder(parent)
+        _make_if_missing(path)
+    # Even if it was there: its maker may have died before this.
+    with contextlib.suppress(PermissionError):  # A parent that is not ours may be unreadable.
+        sync_folder(parent)
+
+
+def _make_if_missing(folder: AnyPath) -> None:
+    with contextlib.suppress(FileExistsError):
+        os.mkdir(folder, 0o700)
+        os.chmod(folder, 0o700)
+
+
+def sync(descriptor: int) -> None:
+    if sys.platform == "darwin":
+        fcntl.fcntl(descriptor, fcntl.F_FULLFSYNC)  # There, fsync stops at the drive's cache.
+    else:
+        os.fsync(descriptor)
+
+
+def sync_folder(path: AnyPath) -> None:
+    descriptor = os.open(path, os.O_RDONLY | os.O_DIRECTORY)
+    try:
+        sync(descriptor)
+    finally:
+        os.close(descriptor)
+
+
+def write_all(descriptor: int, content: bytes) -> None:
+    while content:
+        content = content[os.write(descriptor, content) :]
+
+
+def write_synced(path: AnyPath, content: bytes) -> os.stat_result:
+    """Write a file that is about to be renamed into place. If that fails, it is removed."""
+    descriptor = open_private(path, os.O_WRONLY | os.O_TRUNC)
+    try:
+        write_all(descriptor, content)
+        sync(descriptor)
+        return os.fstat(descriptor)
+    except OSError:
+        discard(path)
+        raise
+    finally:
+        os.close(descriptor)
+
+
+def rename(source: AnyPath, target: AnyPath) -> None:
+    os.replace(source, target)
+
+
+def replace_file(path: AnyPath, content: bytes) -> None:
+    """Replace a file whole and durably, by way of `PATH.tmp`. Hold a lock against other writers."""
+    write_synced(f"{path}.tmp", content)
+    rename(f"{path}.tmp", path)
+    sync_folder(os.path.dirname(path))
+
+
+def touch(path: AnyPath) -> None:
+    """Durably make an empty file, and its folder."""
+    make_folder(os.path.dirname(path))
+    os.close(open_private(path, os.O_RDONLY))
+    sync_folder(os.path.dirname(path))
+
+
+def exists(path: AnyPath) -> bool:
+    """Unlike `os.path.exists`, this does not take a failing disk for a missing file."""
+    try:
+        os.lstat(path)
+    except FileNotFoundError:
+        return False
+    return True
+
+
+def list_folder(path: AnyPath) -> list[str]:
+    """The names in a folder, in no order. A missing folder has none."""
+    try:
+        return os.listdir(path)
+    except FileNotFoundError:
+        return []
+
+
+def discard(path: AnyPath) -> None:
+    """Remove a leftover. If that fails, someone will try again later."""
+    with contextlib.suppress(OSError):
+        os.unlink(path)
+
+
+def lock_folder(path: AnyPath) -> Descriptor:
+    """Take `flock(LOCK_EX)` on a folder's `.lock`, making both if need be. Close it to unlock."""
+    try:
+        lock = Descriptor(lambda: os.open(f"{path}/.lock", os.O_RDONLY | os.O_NOFOLLOW))
+    except FileNotFoundError:
+        # The lock file comes last, so whoever finds it knows that the folder is on disk.
+        make_folder(path)
+        os.chmod(path, 0o700)
+        lock = Descriptor(lambda: open_private(f"{path}/.lock", os.O_RDONLY))
+    try:
+        fcntl.flock(lock, fcntl.LOCK_EX)
+    except BaseException:
+        lock.close()
+        raise
+    return lock

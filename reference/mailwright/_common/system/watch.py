@@ -1,0 +1,92 @@
+"""Hears of files that arrive in a folder: inotify on Linux, kqueue on macOS."""
+
+import contextlib
+import errno
+import os
+import select
+import sys
+import time
+from pathlib import Path
+
+from mailwright._common.system import disk
+from mailwright._common.system.fork import Descriptor
+
+
+def ring(folder: Path) -> None:
+    """Wake those who watch a folder. A folder that is missing has no watchers."""
+    with contextlib.suppress(FileNotFoundError):
+        os.close(disk.open_private(folder / ".ring", os.O_WRONLY))
+        if sys.platform == "darwin":
+            disk.discard(folder / ".ring")  # kqueue hears only of names that come and go.
+
+
+if sys.platform == "darwin":
+
+    class FolderWatch:
+        def __init__(self, folder: Path) -> None:
+            self._queue = select.kqueue()
+            self._folder = Descriptor(lambda: os.open(folder, os.O_RDONLY))
+            flags = select.KQ_EV_ADD | select.KQ_EV_CLEAR
+            event = select.kevent(self._folder, select.KQ_FILTER_VNODE, flags, select.KQ_NOTE_WRITE)
+            self._queue.control([event], 0)
+
+        def fileno(self) -> int:
+            return self._queue.fileno()
+
+        def clear(self) -> None:
+            self._queue.control(None, 1, 0)
+
+        def close(self) -> None:
+            self._folder.close()
+            self._queue.close()
+
+else:
+    import ctypes
+
+    _IN_CLOSE_WRITE = 0x08
+    _IN_MOVED_TO = 0x80
+    _FLAGS = os.O_NONBLOCK | os.O_CLOEXEC
+    _TICK_NS = 100_000_000
+    _libc = ctypes.CDLL(None, use_errno=True)
+
+    def _checked(result: int) -> int:
+        if result >= 0:
+            return result
+        code = ctypes.get_errno()
+        raise OSError(code, os.strerror(code))
+
+    def _inotify(folder: Path) -> Descriptor:
+        events = Descriptor(lambda: _checked(_libc.inotify_init1(_FLAGS)))
+        mask = _IN_CLOSE_WRITE | _IN_MOVED_TO
+        try:
+            _checked(_libc.inotify_add_watch(events.fileno(), bytes(folder), mask))
+        except OSError:
+            events.close()
+            raise
+        return events
+
+    def _ticker() -> Descriptor:
+        ticks = Descriptor(lambda: _checked(_libc.timerfd_create(time.CLOCK_MONOTONIC, _FLAGS)))
+        interval_and_first = (ctypes.c_long * 4)(0, _TICK_NS, 0, _TICK_NS)
+        _checked(_libc.timerfd_settime(ticks.fileno(), 0, interval_and_first, None))
+        return ticks
+
+    class FolderWatch:
+        def __init__(self, folder: Path) -> None:
+            try:
+                self._events = _inotify(folder)
+            except OSError as error:
+                if error.errno not in (errno.EMFILE, errno.ENOSPC):
+                    raise
+                self._events = _ticker()  # The user's share of inotify, often 128, is used up.
+
+        def fileno(self) -> int:
+            return self._events.fileno()
+
+        def clear(self) -> None:
+            with contextlib.suppress(BlockingIOError):
+                while os.read(self.fileno(), 65_536):
+                    pass
+
+        def close(self) -> None:
+            self._events.close()

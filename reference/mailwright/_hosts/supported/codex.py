@@ -1,0 +1,3 @@
+"""What is particular to Codex."""
+
+MCP_ADD_COMMAND = ("codex", "mcp", "add")

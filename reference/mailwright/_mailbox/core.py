@@ -1,0 +1,102 @@
+"""What `Mailbox` and `Run` both need: the store, the settings, sending and waiting."""
+
+from collections.abc import Callable
+from datetime import UTC, datetime
+from typing import TYPE_CHECKING
+
+from mailwright._common.config import Settings
+from mailwright._common.records import CLAIMED, Entry, Message, Sent, checksum
+from mailwright._common.taints import Taint
+from mailwright._mailbox import rules
+from mailwright._mailbox.claims import OpenClaims
+from mailwright._stores.interface.store import Store
+from mailwright._stores.waiting import Waiter
+
+if TYPE_CHECKING:
+    pass
+
+# A store announces mail, but not a changed config or a claimer's death. A wait looks for those.
+RECHECK_SECONDS = 1.0
+RECHECK_CLAIMER_SECONDS = 0.2
+
+
+class MailboxCore:
+    """One for each `Mailbox`, shared with its runs."""
+
+    def __init__(
+        self,
+        store: Store,
+        settings: Callable[[], Settings],
+        clock: Callable[[], datetime],
+        random_bytes: Callable[[int], bytes],
+    ) -> None:
+        self.store = store
+        self.settings = settings
+        self.clock = clock
+        self.claims = OpenClaims(store, clock)
+        self.waiter = Waiter(store)
+        self._random_bytes = random_bytes
+
+    def close(self) -> None:
+        self.claims.close()
+        self.waiter.close()
+        self.store.close()
+
+    def send(
+        self,
+        to: str,
+        body: str,
+        *,
+        sender: str,
+        reply_to: str | None,
+        taint: Taint | None,
+        session: str | None,
+    ) -> Sent:
+        """Store a message durably. Duplicates and the cap are checked under the same lock."""
+        settings = self.check_access(to)
+        rules.check_name(sender)
+        rules.check_body(body, settings)
+        rules.check_reply_to(reply_to)
+        now = self.clock()
+        message = Message(
+            self.new_id(now),
+            checksum(body),
+            sender=sender,
+            sender_session=session,
+            to=to,
+            body=body,
+            reply_to=reply_to,
+            taint=rules.stamp(taint),
+            sent_at=now,
+        )
+        with self.store.mail.transaction(to, durable=True) as transaction:
+            entries = transaction.entries()
+            if alike := [entry.id for entry in entries if rules.may_repeat(message, entry)]:
+                for earlier in transaction.load(alike):
+                    if isinstance(earlier, Message) and rules.repeats(message, earlier):
+                        return Sent(earlier, duplicate=True)
+            rules.check_room(to, entries, settings)
+            transaction.add(message)
+        return Sent(message)
+
+    def check_access(self, recipient: str) -> Settings:
+        settings = self.settings()
+        rules.check_switch(settings)
+        rules.check_name(recipient)
+        return settings
+
+    def new_id(self, now: datetime) -> str:
+        digits = now.astimezone(UTC).isoformat()[:19].replace("-", "").replace(":", "")
+        return f"{digits}-{self._random_bytes(4).hex()}"
+
+    def entries(self, recipient: str) -> list[Entry]:
+        return list(self.claims.without_dead_claims(self.store.mail.peek(recipient)))
+
+    def sleep_seconds(self, recipient: str) -> float:
+        """0 if there is mail to claim, and otherwise how long a wait may sleep."""
+        rules.check_switch(self.settings())
+        entries = self.entries(recipient)
+        if any(map(rules.is_claimable, entries)):
+            return 0
+        claimed = any(entry.status == CLAIMED for entry in entries)
+        return RECHECK_CLAIMER_SECONDS if claimed else RECHECK_SECONDS

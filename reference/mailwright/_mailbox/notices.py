@@ -1,0 +1,21 @@
+"""Sentences that tell a person why mail has not arrived, and what to do about it."""
+
+from mailwright._mailbox.run import Run
+
+
+def count(number: int, noun: str) -> str:
+    return f"{number} {noun}{'' if number == 1 else 's'}"
+
+
+def set_aside_notice(id: str) -> str:
+    return f"{id} is set aside, as its handovers kept failing: `mailwright msg retry {id}`."
+
+
+def held_notice(run: Run) -> str | None:
+    if not (run.holding and (waiting := run.waiting())):
+        return None
+    return (
+        f"{count(waiting, 'message')} for {run.producer} {'is' if waiting == 1 else 'are'} held. "
+        f'`mailwright msg list --to {run.producer}` shows what waits, and inbound = "accept" '
+        f"under [messages.producers.{run.producer}] in the global config has it delivered."
+    )

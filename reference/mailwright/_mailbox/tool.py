@@ -1,0 +1,73 @@
+"""The `message_send` tool, in terms that any model's API can be given."""
+
+from collections.abc import Callable, Mapping
+from typing import Any
+
+import msgspec
+
+from mailwright._common.errors import Refused
+from mailwright._common.records import SET_ASIDE, Sent
+from mailwright._mailbox import rules
+
+DESCRIPTION = (
+    "Leave a short text message for another agent. It waits in that agent's mailbox until one of "
+    "its runs takes it, so do not count on an answer in this turn. For long content, write a "
+    "file and send its path."
+)
+FIELDS = {
+    "to": "The recipient's name, such as chat.",
+    "body": "The text of the message.",
+    "reply_to": "The id of the message that this one answers, if any.",
+}
+
+
+class _Arguments(msgspec.Struct):
+    to: str
+    body: str
+    reply_to: str | None = None
+
+
+class Tool:
+    """It needs no approval and has no capability label: mail stays in the store, with its taint."""
+
+    name = rules.TOOL_NAME
+    description = DESCRIPTION
+    read_only = True
+    capabilities: frozenset[str] = frozenset()
+
+    def __init__(self, send: Callable[[str, str, str | None], Sent]) -> None:
+        self._send = send
+
+    @property
+    def input_schema(self) -> dict[str, Any]:
+        return {
+            "type": "object",
+            "properties": {
+                name: {"type": "string", "description": text} for name, text in FIELDS.items()
+            },
+            "required": ["to", "body"],
+            "additionalProperties": False,
+        }
+
+    def __call__(self, arguments: Mapping[str, object]) -> str:
+        """Send what the model asked for. Show it the result, or the text of the error raised."""
+        try:
+            asked = msgspec.convert(arguments, _Arguments)
+        except (msgspec.ValidationError, UnicodeError) as error:
+            raise Refused("bad-text", f"{self.name} takes to, body and reply_to: {error}") from None
+        result = describe(self._send(asked.to, asked.body, asked.reply_to or None))
+        if arguments.keys() - FIELDS.keys():
+            return f"{result} Arguments other than to, body and reply_to were ignored."
+        return result
+
+
+def describe(sent: Sent) -> str:
+    to = sent.message.to
+    if sent.message.status == SET_ASIDE:
+        return (
+            f"The same message to {to} is on file as {sent.id}, set aside until a person runs "
+            f"`mailwright msg retry {sent.id}`. Nothing new was sent."
+        )
+    if sent.duplicate:
+        return f"The same message already waits for {to}, as {sent.id}. Nothing new was sent."
+    return f"Sent {sent.id} to {to}."

@@ -1,0 +1,171 @@
+"""A message file's content. The format is mecha's, with a few fields added."""
+
+import re
+from datetime import UTC, datetime, timedelta
+from typing import Any
+
+import msgspec
+
+from mailwright._common import taints
+from mailwright._common.config import LARGEST_BODY_BYTES, NAME_PATTERN
+from mailwright._common.records import DELIVERED, DISMISSED, UNREADABLE, Entry, Message, checksum
+
+# JSON can spend six bytes on one, and a record has other fields too.
+LARGEST_FILE_BYTES = 8 * LARGEST_BODY_BYTES
+
+# As long as a token, so that a claim leaves a file's length as it is.
+NO_CLAIMER = "0" * 16
+# What a claim and a confirm change comes first in a file, padded to this length.
+HEAD_BYTES = 256
+
+_LONGEST_REPLY_TO = 1024
+_EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
+_LAST_NS = 253_402_300_800 * 10**9 - 1  # The end of the year 9999.
+_NAME = re.compile(NAME_PATTERN)
+_ID = re.compile(r"[\w.-]{1,128}", re.ASCII)
+_FRACTION = re.compile(r"\.\d{6}(\d{1,3})")
+
+
+class _Record(msgspec.Struct, kw_only=True):
+    id: str
+    status: str
+    claimed_by: str | None = NO_CLAIMER
+    delivered_at: str | None = None
+    delivered_to: str | None = None
+    sender: str = msgspec.field(name="from")
+    from_session: str | None = None
+    to: str
+    body: str
+    reply_to: str | None = None
+    taint: Any = None
+    taint_recorded: Any = False
+    created_at: str
+    dismissed_at: str | None = None
+    sent_at: str | None = None
+    failed_handovers: int = 0
+    redelivery: bool = False
+
+
+def decode(content: bytes, recipient: str, id: str) -> tuple[Message, int]:
+    """The message in a file, and its place in the order. Raises ValueError if there is none."""
+    try:
+        record = msgspec.json.decode(content.decode("utf-8-sig"), type=_Record)
+        _check(record, recipient, id)
+        return _message(record), _parse_ns(record.created_at)
+    except UnicodeDecodeError:
+        raise ValueError("it is not UTF-8 text") from None
+    except (msgspec.DecodeError, RecursionError, OverflowError) as error:
+        raise ValueError(str(error)) from None
+
+
+def _check(record: _Record, recipient: str, id: str) -> None:
+    if record.id != id or not _ID.fullmatch(id):
+        raise ValueError("its `id` is not valid, or is not its file's name")
+    if record.to != recipient:
+        raise ValueError("its `to` is not its folder's name")
+    # A later release may add a status, but "Pending" is a slip that would hide the message.
+    if not _NAME.fullmatch(record.status) or record.status == UNREADABLE:
+        raise ValueError('its `status` is not a word in lower case, such as "pending"')
+    if not _NAME.fullmatch(record.sender):
+        raise ValueError("its `from` is not a valid name")
+    if len(record.reply_to or "") > _LONGEST_REPLY_TO:
+        raise ValueError("its `reply_to` is too long to be an id")
+    if not 0 <= record.failed_handovers < 2**31:
+        raise ValueError("its `failed_handovers` is out of range")
+    if len(record.body) > LARGEST_BODY_BYTES:
+        raise ValueError("its `body` is larger than any that can be sent")
+
+
+def _message(record: _Record) -> Message:
+    resolved_at = record.delivered_at or record.dismissed_at
+    return Message(
+        record.id,
+        checksum(record.body),
+        record.status,
+        None if record.claimed_by == NO_CLAIMER else record.claimed_by,
+        record.failed_handovers,
+        record.redelivery,
+        parse_time(resolved_at) if resolved_at else None,
+        record.delivered_to,
+        sender=record.sender,
+        sender_session=record.from_session,
+        to=record.to,
+        body=record.body,
+        reply_to=record.reply_to,
+        taint=taints.from_record(record.taint if record.taint_recorded is True else None),
+        sent_at=parse_time(record.sent_at or record.created_at),
+    )
+
+
+def encode(message: Message, after_ns: int) -> tuple[bytes, int]:
+    """A new message's file, and its place in the order, which is after `after_ns`.
+
+    The order lives in `created_at`, which mecha keeps when it rewrites a file. So that field runs
+    ahead of a clock that stands still or has stepped back, and `sent_at` has the clock's reading.
+    """
+    place = place_after(after_ns, _to_ns(message.sent_at))
+    record = _Record(
+        id=message.id,
+        status=message.status,
+        sender=message.sender,
+        from_session=message.sender_session,
+        to=message.to,
+        body=message.body,
+        reply_to=message.reply_to,
+        taint=taints.to_record(message.taint),
+        taint_recorded=True,
+        created_at=_format_ns(place),
+        sent_at=message.sent_at.isoformat(),
+    )
+    return _pretty(record), place
+
+
+def place_after(last_ns: int, now_ns: int) -> int:
+    return min(max(now_ns, last_ns + 1), _LAST_NS)
+
+
+def updated(content: bytes, entry: Entry) -> bytes:
+    """A file with its state changed and every other field, known or not, as it was."""
+    fields: dict[str, object] = dict(
+        msgspec.json.decode(content.decode("utf-8-sig"), type=dict[str, msgspec.Raw])
+    )
+    resolved_at = entry.resolved_at and entry.resolved_at.isoformat()
+    fields.update(
+        status=entry.status,
+        delivered_at=resolved_at if entry.status == DELIVERED else None,
+        delivered_to=entry.delivered_to,
+        dismissed_at=resolved_at if entry.status == DISMISSED else None,
+        claimed_by=entry.claimer or NO_CLAIMER,
+        failed_handovers=entry.failures,
+        redelivery=entry.redelivery,
+    )
+    return _pretty(fields)
+
+
+def _pretty(record: object) -> bytes:
+    content = msgspec.json.format(msgspec.json.encode(record), indent=2) + b"\n"
+    head_end = content.index(b"\n", content.index(b'\n  "delivered_to"') + 1)
+    return content[:head_end].ljust(HEAD_BYTES) + content[head_end:]
+
+
+def parse_time(text: str) -> datetime:
+    try:
+        time = datetime.fromisoformat(text)
+    except ValueError:
+        raise ValueError(f"{text!r:.50} is not an RFC 3339 time") from None
+    return time.astimezone(UTC) if time.tzinfo else time.replace(tzinfo=UTC)
+
+
+def _to_ns(time: datetime) -> int:
+    return (time - _EPOCH) // timedelta(microseconds=1) * 1000
+
+
+def _parse_ns(text: str) -> int:
+    below_microseconds = _FRACTION.search(text)
+    extra_ns = int(below_microseconds[1].ljust(3, "0")) if below_microseconds else 0
+    return _to_ns(parse_time(text)) + extra_ns
+
+
+def _format_ns(time_ns: int) -> str:
+    seconds, nanoseconds = divmod(time_ns, 10**9)
+    return f"{(_EPOCH + timedelta(seconds=seconds)).isoformat()[:19]}.{nanoseconds:09}+00:00"

@@ -1,0 +1,143 @@
+"""Mailboxes as folders of JSON files.
+
+A message's file is whole at every moment (folder.py says how), so only writers take the lock.
+"""
+
+import contextlib
+import itertools
+import os
+import re
+from collections.abc import Collection, Iterator, Sequence
+
+from msgspec.structs import asdict, replace
+
+from mailwright._common.config import NAME_PATTERN
+from mailwright._common.errors import StoreError
+from mailwright._common.records import RESOLVED, UNREADABLE, Entry, Message, Unreadable
+from mailwright._common.system import disk
+from mailwright._common.system.presence import Presences
+from mailwright._stores.files.mail import codec
+from mailwright._stores.files.mail.folder import File, Folder, message_ids
+from mailwright._stores.files.mail.runs import FileRuns
+from mailwright._stores.files.root import Root
+
+
+class FileTransaction:
+    def __init__(self, folder: Folder) -> None:
+        self._folder = folder
+        self._look = folder.look()
+        self._loaded: dict[str, File] = {}
+        self._newly_resolved: dict[str, int] = {}
+        # Writers hold the lock, so any temporary file is a dead writer's.
+        for name in sorted(name for name in self._look.others if name.endswith(".tmp")):
+            disk.discard(f"{folder.path}/{name}")
+
+    def entries(self, ids: Collection[str] | None = None) -> Sequence[Entry]:
+        return self._look.entries()
+
+    def load(self, ids: Sequence[str]) -> Sequence[Message | Unreadable]:
+        files = filter(None, map(self._read, ids))
+        return [file.message if isinstance(file, File) else file for file in files]
+
+    def add(self, message: Message) -> None:
+        if f"{message.id}.json" in self._look.names:
+            raise StoreError(f"the id {message.id} is taken: send the message again")
+        content, place = codec.encode(message, self._look.last_place())
+        self._folder.write([(None, File(message, place, content))])
+
+    def update(self, entries: Sequence[Entry]) -> None:
+        changes: list[tuple[File | None, File]] = []
+        for entry in entries:
+            file = self._loaded.get(entry.id) or self._read(entry.id)
+            if not isinstance(file, File):
+                raise StoreError(f"{self._folder.file_path(entry.id)} was edited while in use")
+            message = replace(file.message, **asdict(entry))
+            changes.append((file, File(message, file.place, codec.updated(file.content, entry))))
+            if entry.status in RESOLVED:
+                self._newly_resolved[f"{entry.id}.json"] = file.place
+        self._folder.write(changes)
+
+    def quarantine(self, record: Unreadable) -> Unreadable:
+        stem = os.fsdecode(os.fsencode(record.id)[:200])
+        names = (f"{stem}{f'.{n}' if n else ''}.json.bad" for n in itertools.count())
+        paths = (f"{self._folder.path}/{name}" for name in names)
+        place = next(path for path in paths if not disk.exists(path))
+        disk.rename(record.place, place)
+        return Unreadable(record.id, place, record.reason)
+
+    def drop_resolved(self, keep: int) -> None:
+        places = self._look.resolved_places | self._newly_resolved
+        for name in sorted(places, key=places.__getitem__)[: max(0, len(places) - keep)]:
+            # A person may have made it pending again by hand since it was last read.
+            file = self._folder.read(name.removesuffix(".json"))
+            if isinstance(file, File) and file.message.status in RESOLVED:
+                disk.discard(f"{self._folder.path}/{name}")
+            else:
+                self._folder.forget()
+
+    def _read(self, id: str) -> File | Unreadable | None:
+        file = self._folder.read(id)
+        if isinstance(file, File):
+            self._loaded[id] = file
+        return file
+
+
+class FileMail(FileRuns):
+    def __init__(self, root: Root, presences: Presences) -> None:
+        super().__init__(root, presences)
+        self._folders: dict[str, Folder] = {}
+
+    @contextlib.contextmanager
+    def transaction(self, recipient: str, *, durable: bool) -> Iterator[FileTransaction]:
+        with disk.store_errors(f"change mailbox {recipient}"):
+            self._root.prepare()
+            folder = self._folder(recipient)
+            with disk.lock_folder(folder.path):
+                yield FileTransaction(folder)
+            # Others need not wait for this. It also covers a rename whose writer died too soon.
+            if durable:
+                disk.sync_folder(folder.path)
+
+    def peek(self, recipient: str) -> Sequence[Entry]:
+        with disk.store_errors(f"read mailbox {recipient}"):
+            return self._folder(recipient).look().entries()
+
+    def read(self, recipient: str, *, resolved: bool) -> Sequence[Message]:
+        messages = self._messages(recipient, "")
+        return [message for message in messages if resolved or message.status not in RESOLVED]
+
+    def unreadable(self, recipient: str) -> Sequence[Unreadable]:
+        with disk.store_errors(f"read mailbox {recipient}"):
+            folder = self._folder(recipient)
+            look = folder.look()
+            files = [folder.read(each.id) for each in look.entries() if each.status == UNREADABLE]
+        return [file for file in files if isinstance(file, Unreadable)] + [
+            Unreadable(name.partition(".")[0], f"{folder.path}/{name}", "it was set aside")
+            for name in sorted(look.others)
+            if name.endswith(".bad")
+        ]
+
+    def search(self, fragment: str) -> Sequence[Message]:
+        return [found for name in self.recipients() for found in self._messages(name, fragment)]
+
+    def recipients(self) -> Sequence[str]:
+        with disk.store_errors("list the mailboxes"), contextlib.suppress(FileNotFoundError):
+            self._root.check()
+            with os.scandir(self._root.path) as found:
+                names = [each.name for each in found if each.is_dir()]
+            return sorted(filter(re.compile(NAME_PATTERN).fullmatch, names))
+        return []
+
+    def _messages(self, recipient: str, id_fragment: str) -> list[Message]:
+        with disk.store_errors(f"read mailbox {recipient}"):
+            folder = self._folder(recipient)
+            ids = message_ids(set(disk.list_folder(folder.path)))
+            found = [folder.read(id) for id in ids if id_fragment in id]
+        files = [file for file in found if isinstance(file, File)]
+        return [file.message for file in sorted(files, key=lambda file: file.place)]
+
+    def _folder(self, recipient: str) -> Folder:
+        if recipient not in self._folders:
+            self._root.check()
+            self._folders[recipient] = Folder(str(self._root.path), recipient)
+        return self._folders[recipient]

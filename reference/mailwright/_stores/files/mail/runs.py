@@ -1,0 +1,141 @@
+"""What the file store keeps about runs: the roster, the producers seen, and taint."""
+
+import contextlib
+from collections.abc import Collection, Sequence
+from pathlib import Path
+
+import msgspec
+
+from mailwright._common.records import LiveRun
+from mailwright._common.system import disk
+from mailwright._common.system.presence import FilePresence, Presences
+from mailwright._common.taints import Taint
+from mailwright._stores.files.mail import codec
+from mailwright._stores.files.root import Root
+from mailwright._stores.interface.presence import Presence
+
+# A process's start time is derived from the boot time, which the kernel gives in whole seconds.
+_START_TIME_SLACK_SECONDS = 2
+
+
+class _Marker(msgspec.Struct):
+    """mecha's markers have no `presence`."""
+
+    producer: str
+    session_id: str
+    pid: int
+    started_at: str
+    presence: str | None = None
+
+
+class _Listed:
+    """A presence with a marker. Nobody else replaces the marker while the presence lasts."""
+
+    def __init__(self, presence: FilePresence, marker: Path) -> None:
+        self.token = presence.token
+        self._presence = presence
+        self._marker = marker
+
+    @property
+    def ended(self) -> bool:
+        return self._presence.ended
+
+    def close(self) -> None:
+        if not self._presence.closed:
+            disk.discard(self._marker)
+            self._presence.close()
+
+
+class FileRuns:
+    def __init__(self, root: Root, presences: Presences) -> None:
+        self._root = root
+        self._presences = presences
+
+    def join(self, run: LiveRun) -> Presence:
+        folder = self._root.path / ".agents"
+        with disk.store_errors("join the roster"), contextlib.ExitStack() as undo:
+            self._root.prepare()
+            presence = undo.enter_context(contextlib.closing(self._presences.create()))
+            marker = _Marker(
+                run.producer, run.session, run.pid, run.started_at.isoformat(), presence.token
+            )
+            with disk.lock_folder(folder):
+                taken = any(other.session == run.session for other in self._sweep(folder))
+                path = folder / f"{run.session}{f'.{presence.token}' if taken else ''}.json"
+                # mecha writes here without the lock, so only a draft of this name is ours to clear.
+                disk.write_synced(folder / ".draft", msgspec.json.encode(marker))
+                disk.rename(folder / ".draft", path)
+            undo.pop_all()
+        return _Listed(presence, path)
+
+    def roster(self) -> Sequence[LiveRun]:
+        folder = self._root.path / ".agents"
+        with disk.store_errors("read the roster"):
+            self._root.check()
+            if not disk.exists(folder):
+                return []
+            with disk.lock_folder(folder):
+                return self._sweep(folder)
+
+    def note_producer(self, name: str) -> None:
+        path = self._root.path / ".producers" / name
+        with disk.store_errors("record a producer"):
+            self._root.prepare()
+            if not disk.exists(path):
+                disk.touch(path)
+
+    def producers(self) -> Collection[str]:
+        with disk.store_errors("list the producers"):
+            return disk.list_folder(self._root.path / ".producers")
+
+    def conversation_taint(self, session: str) -> Taint:
+        with disk.store_errors("read a conversation's taint"):
+            self._root.check()
+            return Taint(*(disk.exists(path) for path in self._taint_paths(session)))
+
+    def add_conversation_taint(self, session: str, taint: Taint) -> None:
+        flags = (taint.private, taint.untrusted)
+        with disk.store_errors("record a conversation's taint"):
+            self._root.prepare()
+            for path, flag in zip(self._taint_paths(session), flags, strict=True):
+                if flag:
+                    disk.touch(path)
+
+    def _taint_paths(self, session: str) -> list[Path]:
+        return [self._root.path / f".taint/{session}.{flag}" for flag in ("private", "untrusted")]
+
+    def _sweep(self, folder: Path) -> list[LiveRun]:
+        """The live runs, after removing what dead ones left. The folder must be locked."""
+        runs = []
+        for path in (folder / name for name in sorted(disk.list_folder(folder))):
+            if path.suffix == ".json" and (found := read_marker(path)):
+                run, token = found
+                if self._presences.is_present(token) if token else _process_lives(run):
+                    runs.append(run)
+                else:
+                    disk.discard(path)
+            elif path.name == ".draft":
+                disk.discard(path)
+        return runs
+
+
+def read_marker(path: Path) -> tuple[LiveRun, str | None] | None:
+    try:
+        marker = msgspec.json.decode(path.read_text("utf-8-sig"), type=_Marker)
+        started_at = codec.parse_time(marker.started_at)
+    except (FileNotFoundError, IsADirectoryError, ValueError, OverflowError, msgspec.DecodeError):
+        return None
+    return LiveRun(marker.producer, marker.session_id, marker.pid, started_at), marker.presence
+
+
+def _process_lives(run: LiveRun) -> bool:
+    """For a run that holds no lock. A process younger than the run has only reused its pid."""
+    import psutil
+
+    try:
+        process = psutil.Process(run.pid)
+        age_at_start = run.started_at.timestamp() - process.create_time()
+        zombie = process.status() == psutil.STATUS_ZOMBIE
+    except (psutil.Error, ValueError, OverflowError):
+        return False
+    return age_at_start > -_START_TIME_SLACK_SECONDS and not zombie

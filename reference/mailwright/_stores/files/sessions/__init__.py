@@ -1,0 +1,1 @@
+"""The file store's session tables: a journal of commits, and the ledger's monthly files."""

@@ -1,0 +1,123 @@
+"""The ledger's monthly files. Whoever calls into this module holds the lock.
+
+Lines are committed to the journal first, along with the place where they belong here. So a file
+that a kill, a full disk or a power cut has left short can be completed, with no line twice.
+"""
+
+import os
+import re
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from typing import Annotated
+
+import msgspec
+from msgspec import Meta, Struct
+
+from mailwright._common.system import disk
+from mailwright._common.system.fork import Descriptor
+
+_MONTH = "[0-9]{4}-[0-9]{2}"
+_BATCH_BYTES = 256 * 1024
+
+
+class Piece(Struct, frozen=True, array_like=True):
+    """Whole lines, and the byte of their month's file at which they start."""
+
+    month: Annotated[str, Meta(pattern=rf"\A{_MONTH}\Z")]
+    start: Annotated[int, Meta(ge=0)]
+    text: str
+
+    @property
+    def end(self) -> int:
+        return self.start + len(self.text.encode())
+
+
+class LedgerFiles:
+    def __init__(self, folder: Path, set_aside: Callable[[Path, bytes], None]) -> None:
+        self._folder = folder
+        self._set_aside = set_aside
+
+    def months(self) -> list[str]:
+        names = disk.list_folder(self._folder)
+        found = (re.fullmatch(rf"msgs-({_MONTH})\.jsonl", name) for name in names)
+        return [match[1] for match in found if match]
+
+    def read(self, month: str, after: int) -> tuple[list[str], int]:
+        try:
+            with self._path(month).open("rb") as file:
+                file.seek(after)
+                lines = file.readlines(_BATCH_BYTES)
+        except FileNotFoundError:
+            lines = []
+        if lines and not lines[-1].endswith(b"\n"):
+            self.mend(month, ())
+            return self.read(month, after)
+        texts = [line.decode("utf-8-sig", errors="replace").rstrip("\r\n") for line in lines]
+        return texts, after + sum(map(len, lines))
+
+    def append(self, piece: Piece) -> None:
+        with self._open(piece.month) as file:
+            disk.write_all(file.fileno(), piece.text.encode())
+
+    def is_short(self, piece: Piece) -> bool:
+        try:
+            return self._path(piece.month).stat().st_size < piece.end
+        except FileNotFoundError:
+            return True
+
+    def mend(self, month: str, committed: Sequence[Piece]) -> int:
+        """Complete the committed pieces, and end on a whole line. Returns the size."""
+        with self._open(month) as file:
+            size = os.fstat(file.fileno()).st_size
+            if committed and size < committed[-1].end:
+                for piece in committed:
+                    size += _complete(file.fileno(), size, piece)
+            if size and os.pread(file.fileno(), 1, size - 1) != b"\n":
+                size = self._mend_last_line(month, file.fileno(), size)
+        return size
+
+    def sync(self, month: str) -> None:
+        with self._open(month) as file:
+            disk.sync(file.fileno())
+        disk.sync_folder(self._folder)
+
+    def drop(self, month: str) -> None:
+        self._path(month).unlink(missing_ok=True)
+
+    def _mend_last_line(self, month: str, descriptor: int, size: int) -> int:
+        start = _start_of_last_line(descriptor, size)
+        line = os.pread(descriptor, size - start, start)
+        try:
+            msgspec.json.decode(line.decode("utf-8-sig"), type=dict)
+        except (ValueError, RecursionError):
+            self._set_aside(self._path(month), line)
+            os.ftruncate(descriptor, start)
+            return start
+        disk.write_all(descriptor, b"\n")
+        return size + 1
+
+    def _path(self, month: str) -> Path:
+        return self._folder / f"msgs-{month}.jsonl"
+
+    def _open(self, month: str) -> Descriptor:
+        return Descriptor(lambda: disk.open_private(self._path(month), os.O_RDWR | os.O_APPEND))
+
+
+def _complete(descriptor: int, size: int, piece: Piece) -> int:
+    """If the file ends within this piece or at its start, add the rest. Returns the bytes added."""
+    if not piece.start <= size < piece.end:
+        return 0
+    content, present = piece.text.encode(), size - piece.start
+    if present and os.pread(descriptor, present, piece.start) != content[:present]:
+        return 0
+    disk.write_all(descriptor, content[present:])
+    return len(content) - present
+
+
+def _start_of_last_line(descriptor: int, end: int) -> int:
+    while end:
+        start = max(0, end - _BATCH_BYTES)
+        if (newline := os.pread(descriptor, end - start, start).rfind(b"\n")) >= 0:
+            return start + newline + 1
+        end = start
+    return 0

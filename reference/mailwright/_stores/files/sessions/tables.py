@@ -1,0 +1,146 @@
+"""The session tables on files: one lock, one journal, and the plain files that are kept from it.
+
+The synced journal line is the commit. The ledger and `enrolled.json` are written after it, and
+whoever next takes the lock finishes what a dead or failed writer left undone.
+"""
+
+import contextlib
+import logging
+import os
+import zlib
+from collections.abc import Iterator
+from pathlib import Path
+
+import msgspec
+
+from mailwright._common.system import disk, watch
+from mailwright._common.system.fork import Descriptor
+from mailwright._stores.files.sessions.journal import FORMAT, Journal, Line
+from mailwright._stores.files.sessions.ledger import LedgerFiles, Piece
+from mailwright._stores.interface.tables import ENROLLED, Changes, Tables
+
+
+def bell_of(root: Path, channel: str) -> Path:
+    """The folder to watch for a session's news.
+
+    With one bell, each send would wake every idle host. With one for each session, they would
+    pile up. So the sessions share 256.
+    """
+    return root / ".sessions" / "bells" / f"{zlib.crc32(channel.encode()) % 256:02x}"
+
+
+class FileTables:
+    """Making one touches nothing on disk. The lock also keeps threads off what it has cached."""
+
+    def __init__(self, root: Path) -> None:
+        self._root = root
+        self._folder = root / ".sessions"
+        self._journal = Journal(self._folder / "journal")
+        self._ledger = LedgerFiles(root, self._set_aside)
+
+    @contextlib.contextmanager
+    def transaction(self) -> Iterator[Tables]:
+        with disk.store_errors("lock the sessions"):
+            lock = disk.lock_folder(self._folder)
+        with lock:
+            with disk.store_errors("read the sessions"), self._forgetting_on_failure():
+                self._catch_up()
+            yield self
+
+    def close(self) -> None:
+        self._journal.close()
+
+    def get(self, table: str, key: str) -> str | None:
+        return self._journal.tables[table].get(key)
+
+    def scan(self, table: str) -> dict[str, str]:
+        return dict(self._journal.tables[table])
+
+    def months(self) -> list[str]:
+        with disk.store_errors("list the ledger"):
+            return self._ledger.months()
+
+    def ledger(self, month: str, after: int) -> tuple[list[str], int]:
+        with disk.store_errors("read the ledger"):
+            return self._ledger.read(month, after)
+
+    def commit(self, changes: Changes) -> None:
+        with disk.store_errors("write the sessions"), self._forgetting_on_failure():
+            for month in changes.dropped_months:
+                self._drop(month)
+            line = Line(
+                records=[(table, key, value) for (table, key), value in changes.records.items()],
+                ledger=self._place(changes.lines),
+            )
+            # Those who wake will queue for the lock. Ringing later, we might die in between.
+            for channel in changes.wakes:
+                watch.ring(bell_of(self._root, channel))
+            self._journal.commit(line)
+        # It has happened. If the rest fails, the next transaction does it or says why it cannot.
+        with contextlib.suppress(OSError), self._forgetting_on_failure():
+            for piece in line.ledger:
+                self._ledger.append(piece)
+            if _flips_a_switch(line):
+                self._show_enrolled()
+            if self._journal.is_overgrown:
+                self._snapshot()
+
+    @contextlib.contextmanager
+    def _forgetting_on_failure(self) -> Iterator[None]:
+        try:
+            yield
+        except BaseException:
+            self._journal.close()
+            raise
+
+    def _catch_up(self) -> None:
+        lines, unreadable = self._journal.catch_up()
+        for month in sorted({piece.month for line in lines for piece in line.ledger}):
+            committed = self._journal.pieces[month]
+            if self._ledger.is_short(committed[-1]):
+                self._journal.sync()  # Its writer may have died before syncing.
+                self._ledger.mend(month, committed)
+        if any(map(_flips_a_switch, lines)):
+            self._show_enrolled()
+        if unreadable:
+            self._set_aside(self._journal.path, b"\n".join(unreadable))
+            self._snapshot()
+
+    def _place(self, lines: list[tuple[str, str]]) -> list[Piece]:
+        texts: dict[str, str] = {}
+        for month, line in lines:
+            texts[month] = f"{texts.get(month, '')}{line}\n"
+        return [
+            Piece(month, self._ledger.mend(month, self._journal.pieces.get(month, ())), text)
+            for month, text in texts.items()
+        ]
+
+    def _drop(self, month: str) -> None:
+        if month in self._journal.pieces:
+            self._snapshot()  # Or the month would be restored from the journal.
+        self._ledger.drop(month)
+
+    def _snapshot(self) -> None:
+        for month in self._journal.pieces:
+            self._ledger.sync(month)
+        self._journal.write_snapshot()
+        self._journal.catch_up()
+
+    def _show_enrolled(self) -> None:
+        path = self._root / "enrolled.json"
+        switches = dict.fromkeys(sorted(self._journal.tables[ENROLLED]), True)
+        document = msgspec.json.encode({"format": FORMAT, "sessions": switches})
+        content = msgspec.json.format(document) + b"\n"
+        if not disk.exists(path) or path.read_bytes() != content:
+            disk.replace_file(path, content)
+
+    def _set_aside(self, source: Path, content: bytes) -> None:
+        path = self._folder / "unreadable"
+        with Descriptor(lambda: disk.open_private(path, os.O_WRONLY | os.O_APPEND)) as file:
+            disk.write_all(file.fileno(), content + b"\n")
+            disk.sync(file.fileno())
+        logging.getLogger("mailwright").warning("moved unreadable text from %s to %s", source, path)
+
+
+def _flips_a_switch(line: Line) -> bool:
+    return any(table == ENROLLED for table, _, _ in line.records)

@@ -1,0 +1,70 @@
+"""The default store: plain files, in the layout that docs/mailbox/file-format.md describes."""
+
+from datetime import UTC, datetime
+from functools import cached_property
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from mailwright._common.system import disk
+from mailwright._common.system.presence import Presences
+from mailwright._stores.files.root import Root
+from mailwright._stores.interface.presence import Presence
+from mailwright._stores.interface.store import Watch
+
+if TYPE_CHECKING:
+    from random import Random
+
+    from mailwright._stores.files.mail.mailboxes import FileMail
+    from mailwright._stores.files.sessions.tables import FileTables
+
+
+class FileStore:
+    """Making one touches nothing on disk."""
+
+    def __init__(self, directory: Path, random: "Random | None" = None) -> None:
+        self._root = Root(directory.absolute())
+        self._presences = Presences(self._root.path / ".presence", random)
+
+    @cached_property
+    def mail(self) -> "FileMail":
+        from mailwright._stores.files.mail.mailboxes import FileMail
+
+        return FileMail(self._root, self._presences)
+
+    @cached_property
+    def tables(self) -> "FileTables":
+        from mailwright._stores.files.sessions.tables import FileTables
+
+        self._prepare()
+        return FileTables(self._root.path)
+
+    def now(self) -> datetime:
+        return datetime.now(UTC)
+
+    def presence(self) -> Presence:
+        self._prepare()
+        return self._presences.create()
+
+    def is_present(self, token: str) -> bool:
+        return self._presences.is_present(token)
+
+    def watch(self, channel: str) -> Watch:
+        from mailwright._common.system.watch import FolderWatch
+
+        folder = self._root.path / channel
+        if channel.startswith("."):
+            from mailwright._stores.files.sessions.tables import bell_of
+
+            folder = bell_of(self._root.path, channel)
+        self._prepare()
+        with disk.store_errors("wait for mail"):
+            disk.make_folder(folder)
+            return FolderWatch(folder)
+
+    def close(self) -> None:
+        if "tables" in vars(self):
+            self.tables.close()
+
+    def _prepare(self) -> None:
+        with disk.store_errors("open the store"):
+            self._root.prepare()

@@ -1,0 +1,84 @@
+"""The part of a store that holds mailboxes. It knows no rule, and is given only valid names.
+
+A record that cannot be read as a message is never an error. A store that can tell without reading
+the body gives it an `Entry` with the status `UNREADABLE`; otherwise `load` finds out. A failure of
+the disk or the connection is always a `StoreError`, and never makes a record unreadable.
+"""
+
+from collections.abc import Collection, Sequence
+from contextlib import AbstractContextManager
+from typing import Protocol
+
+from mailwright._common.records import Entry, LiveRun, Message, Unreadable
+from mailwright._common.taints import Taint
+from mailwright._stores.interface.presence import Presence
+
+
+class MailTransaction(Protocol):
+    """One mailbox, locked. All reads come before all writes, so a store may hold writes back.
+
+    Each message changes whole or not at all; after a failure some may have changed and others
+    not. A transaction that adds a message or makes one pending wakes the recipient's watches.
+    `Store.is_present` and `Presence.ended` are called while it is open.
+    """
+
+    def entries(self, ids: Collection[str] | None = None) -> Sequence[Entry]:
+        """The unresolved messages in the order added. Given `ids`, others may be left out."""
+
+    def load(self, ids: Sequence[str]) -> Sequence[Message | Unreadable]:
+        """Some of those in full, in the order asked for. Read taint with `_taint.from_record`."""
+
+    def add(self, message: Message) -> None:
+        """Put a message after all others, whatever its time. Never overwrites one."""
+
+    def update(self, entries: Sequence[Entry]) -> None:
+        """Store the fields of an `Entry` that can change."""
+
+    def quarantine(self, record: Unreadable) -> Unreadable:
+        """Keep a record out of `entries` for good, without losing it. Says where it is now."""
+
+    def drop_resolved(self, keep: int) -> None:
+        """Delete all but the last `keep` resolved messages, by order added, `update`'s included."""
+
+
+class MailStore(Protocol):
+    def transaction(
+        self, recipient: str, *, durable: bool
+    ) -> AbstractContextManager[MailTransaction]:
+        """Lock one mailbox, and commit on a clean exit.
+
+        After a `durable` one, what it wrote and read survives a power cut. Any other may be undone
+        by one, which offers a message again and never harms it.
+        """
+
+    def peek(self, recipient: str) -> Sequence[Entry]:
+        """As `entries`, with no lock and creating nothing. This is all that an empty poll costs."""
+
+    def read(self, recipient: str, *, resolved: bool) -> Sequence[Message]:
+        """The readable unresolved messages, with the resolved ones if asked, in the order added."""
+
+    def unreadable(self, recipient: str) -> Sequence[Unreadable]:
+        """The records known to be unreadable, in quarantine or not yet."""
+
+    def search(self, fragment: str) -> Sequence[Message]:
+        """The readable messages of all mailboxes whose id contains `fragment`, taken literally."""
+
+    def recipients(self) -> Sequence[str]:
+        """The names that have a mailbox, sorted."""
+
+    def join(self, run: LiveRun) -> Presence:
+        """List a run until the presence ends. Two live runs may have one session id."""
+
+    def roster(self) -> Sequence[LiveRun]:
+        """The runs whose presence lasts. The records of others are removed."""
+
+    def note_producer(self, name: str) -> None:
+        """Remember that a producer exists. Cheap when it is known already."""
+
+    def producers(self) -> Collection[str]: ...
+
+    def conversation_taint(self, session: str) -> Taint:
+        """All that was added for this session id. Clean if nothing was."""
+
+    def add_conversation_taint(self, session: str, taint: Taint) -> None:
+        """Durably turn on the flags that are on in `taint`."""

@@ -1,0 +1,97 @@
+"""What a session's agent can do. Nothing here can reach human input or the host's calls."""
+
+from collections.abc import Callable
+
+from mailwright._common.taints import Taint
+from mailwright.sessions._api.client import RECHECK_SECONDS, Link
+from mailwright.sessions._operations import delivery, starting, viewing
+from mailwright.sessions._records import SessionRecord, Start
+from mailwright.sessions._results import Landed, Reading, SessionInfo, Waiting
+from mailwright.sessions._rules import limits, reach, refusals, turns
+from mailwright.sessions._transaction import Transaction, channel_of
+
+
+class Verbs:
+    """The four verbs, for the session `key`. Any process may use them."""
+
+    def __init__(self, link: Link, key: str) -> None:
+        if not reach.is_key(key):
+            raise refusals.not_connected()
+        self.key = key
+        self._link = link
+
+    def list_sessions(self, *, all_workspaces: bool = False) -> list[SessionInfo]:
+        with self._link.transaction() as tx:
+            viewer = delivery.connected(tx, self.key)
+            return [
+                viewing.info(tx, session)
+                for session in tx.all(SessionRecord).values()
+                if reach.is_listed(session, viewer, all_workspaces)
+            ]
+
+    def read(self, target: str, *, wait: bool = False) -> Reading:
+        """With `wait`, block until the target's turn settles or five minutes have passed."""
+        return await_reading(self._link, self.begin_read(target, wait=wait), self.poll_read)
+
+    def begin_read(self, target: str, *, wait: bool = False) -> Reading | Waiting:
+        """As `read`, but where that would block it returns something to give to `poll_read`."""
+        return self._look(target, lambda tx, session: viewing.begin(tx, session, wait))
+
+    def poll_read(self, waiting: Waiting) -> Reading | Waiting:
+        return self._look(waiting.target, lambda tx, session: viewing.poll(tx, session, waiting))
+
+    def send(self, target: str, text: str) -> Landed:
+        with self._link.transaction() as tx, delivery.recording_refusal(tx, self.key, target, text):
+            limits.check_text(text)
+            sender = delivery.connected(tx, self.key)
+            session = delivery.writable(tx, self.key, target)
+            return delivery.send(tx, sender, session, text, limits.next_hop(sender.depth))
+
+    def start(
+        self,
+        task: str,
+        *,
+        agent: str,
+        model: str | None = None,
+        reasoning: str | None = None,
+        reports_taint: bool = False,
+    ) -> str:
+        """Make a session and return its key, for a host that runs it itself.
+
+        That host registers the key, gets the task from `wake`, and ends with `finish`.
+        """
+        start = Start(starter=self.key, model=model, reasoning=reasoning)
+        with (
+            self._link.transaction() as tx,
+            delivery.recording_refusal(tx, self.key, starting.NEW, task),
+        ):
+            return starting.start(tx, start, task, agent, reports_taint)
+
+    def mark_read(self, *, private: bool = False, untrusted: bool = False) -> None:
+        """Record what the conversation reads, before the model sees it. Taint never clears."""
+        with self._link.transaction() as tx:
+            turns.merge_taint(delivery.known(tx, self.key), Taint(bool(private), bool(untrusted)))
+
+    def _look(
+        self, target: str, look: Callable[[Transaction, SessionRecord], Reading | Waiting]
+    ) -> Reading | Waiting:
+        with self._link.transaction() as tx:
+            reader = delivery.connected(tx, self.key)
+            seen = look(tx, delivery.reachable(tx, self.key, target))
+            if isinstance(seen, Reading):
+                turns.merge_taint(reader, seen.taint)
+            return seen
+
+
+def await_reading(
+    link: Link, result: Reading | Waiting, poll: Callable[[Waiting], Reading | Waiting]
+) -> Reading:
+    def check() -> float:
+        nonlocal result
+        assert isinstance(result, Waiting)
+        result = poll(result)
+        return RECHECK_SECONDS if isinstance(result, Waiting) else 0
+
+    while isinstance(result, Waiting):
+        link.waiter.wait(channel_of(result.target), check, None)
+    return result

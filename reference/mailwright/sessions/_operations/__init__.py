@@ -1,0 +1,1 @@
+"""What can be done inside one transaction: each module applies the rules to stored records."""

@@ -1,0 +1,196 @@
+"""A message's way: refused, or accepted and then ended in exactly one manner."""
+
+import contextlib
+from collections.abc import Iterator
+
+from mailwright._common import taints
+from mailwright._common.errors import Refused
+from mailwright.sessions._records import (
+    Landing,
+    Mail,
+    Message,
+    Notice,
+    Outcome,
+    Purpose,
+    Refusals,
+    Sender,
+    Sent,
+    SessionRecord,
+)
+from mailwright.sessions._results import Landed
+from mailwright.sessions._rules import limits, reach, reading, refusals, retention, turns
+from mailwright.sessions._transaction import Transaction
+
+_RECORDED_KEY_BYTES = 80
+
+
+def known(tx: Transaction, key: str) -> SessionRecord:
+    if session := tx.session(key):
+        return session
+    raise Refused("unreachable", f"no session has the key {key!r:.80}")
+
+
+def connected(tx: Transaction, key: str) -> SessionRecord:
+    session = tx.session(key)
+    if not (session and reach.is_reachable(session)):
+        raise refusals.not_connected()
+    return session
+
+
+def reachable(tx: Transaction, viewer: str, key: str) -> SessionRecord:
+    session = tx.session(key)
+    if not (session and reach.is_reachable(session)) or key == viewer:
+        raise refusals.unreachable()
+    return session
+
+
+def writable(tx: Transaction, sender: str, key: str) -> SessionRecord:
+    session = reachable(tx, sender, key)
+    if not reach.is_writable(session):
+        raise refusals.terminal()
+    if reach.is_launched(session):
+        raise refusals.takes_no_mail()
+    return session
+
+
+def send(
+    tx: Transaction, sender: SessionRecord, target: SessionRecord, text: str, hop: int
+) -> Landed:
+    """Test the limits in their order, so that only an otherwise good message trips the breaker."""
+    if sender.key in target.cut_off:
+        raise refusals.cut_off()
+    account = account_of(tx, sender.key)
+    if limits.is_duplicate(account.history, target.key, text, tx.now_ms):
+        raise refusals.duplicate()
+    check_hop_and_rate(account, hop)
+    if len(target.inbox) >= limits.MAX_WAITING_MESSAGES:
+        raise refusals.full()
+    _check_breaker(tx, sender, account, target)
+    charge(tx, account, target.key, text)
+    landing = turns.landing(target, tx.is_live(target), hop)
+    mail = accept(tx, sender, target, text, hop, landing, "message")
+    if landing == "held":
+        mail.expires_ms = turns.expiry_ms(tx.now_ms)
+        tx.remind(target.key, mail.expires_ms)
+    return Landed(mail.id, landing)
+
+
+def account_of(tx: Transaction, key: str) -> Sender:
+    account = tx.get(Sender, key) or tx.put(key, Sender(limits.full_bucket(tx.now_ms)))
+    account.bucket = limits.refilled(account.bucket, tx.now_ms)
+    account.history = limits.still_counting(account.history, tx.now_ms)
+    return account
+
+
+def check_hop_and_rate(account: Sender, hop: int) -> None:
+    if limits.is_past_hop_limit(hop):
+        raise refusals.hops()
+    if wait_ms := limits.wait_for_token_ms(account.bucket):
+        raise refusals.rate(wait_ms)
+
+
+def charge(tx: Transaction, account: Sender, target: str, text: str) -> None:
+    account.bucket = limits.after_spending(account.bucket)
+    account.history.append(Sent(target, tx.now_ms, limits.digest(text)))
+
+
+def _check_breaker(
+    tx: Transaction, sender: SessionRecord, account: Sender, target: SessionRecord
+) -> None:
+    for side in (sender, target):
+        if side.human_ms is not None:
+            side.human_ms = min(side.human_ms, tx.now_ms)
+    replies = other.history if (other := tx.get(Sender, target.key)) else []
+    traffic_ms = limits.pair_traffic_ms(sender.key, account.history, target.key, replies)
+    if limits.trips_breaker(traffic_ms, (sender.human_ms, target.human_ms), tx.now_ms):
+        sender.cut_off.append(target.key)
+        target.cut_off.append(sender.key)
+        tx.record("cut-off", sender=sender.key, target=target.key)
+        raise refusals.cut_off()
+
+
+def human_input(tx: Transaction, session: SessionRecord) -> None:
+    turns.take_human_input(session, tx.now_ms)
+    lift_cut_offs(tx, session)
+
+
+def lift_cut_offs(tx: Transaction, session: SessionRecord) -> None:
+    for key in session.cut_off:
+        if other := tx.session(key):
+            other.cut_off = [each for each in other.cut_off if each != session.key]
+        tx.record("reset", sender=session.key, target=reading.storable(key))
+    session.cut_off = []
+
+
+def accept(
+    tx: Transaction,
+    sender: SessionRecord,
+    target: SessionRecord,
+    text: str,
+    hop: int,
+    landing: Landing,
+    purpose: Purpose,
+) -> Mail:
+    mail = Mail(id=tx.new_id("m"), sender=sender.key, hop=hop, stage=landing)
+    message = Message(
+        sender=sender.key,
+        sender_name=sender.name,
+        target=target.key,
+        body=text,
+        taint=taints.to_record(turns.taint_of(sender)),
+        purpose=purpose,
+        requested=turns.is_requested(sender, target.key),
+        takes_reply=not reach.is_launched(sender),
+    )
+    tx.put(mail.id, message)
+    target.inbox.append(mail)
+    if landing == "started":
+        turns.start_turn(target)
+    sender.traffic_ms = target.traffic_ms = tx.now_ms
+    about = {"id": mail.id, "sender": sender.key, "target": target.key}
+    tx.record("accepted", **about, landing=landing, hop=hop, purpose=purpose, text=text)
+    return mail
+
+
+def end(tx: Transaction, target: SessionRecord, mail: Mail, outcome: Outcome) -> None:
+    target.inbox.remove(mail)
+    record_end(tx, mail.id, mail.sender, target.key, outcome)
+
+
+def record_end(tx: Transaction, id: str, sender: str, target: str, outcome: Outcome) -> None:
+    tx.delete(Message, id)
+    tx.record(outcome, id=id, sender=sender, target=target)
+    if outcome != "delivered" and (session := tx.session(sender)):
+        turns.add_notice(session, Notice(id, target, outcome))
+
+
+def return_waiting_mail(tx: Transaction, session: SessionRecord) -> None:
+    for mail in turns.waiting(session):
+        end(tx, session, mail, "undeliverable")
+    turns.call_off_empty_turn(session)
+
+
+@contextlib.contextmanager
+def recording_refusal(tx: Transaction, sender: str, target: str, text: str) -> Iterator[None]:
+    try:
+        yield
+    except Refused as refused:
+        if _count_refusal(tx, sender):
+            tx.record(
+                "refused",
+                id=tx.new_id("m"),
+                sender=sender,
+                target=reading.cut(target, _RECORDED_KEY_BYTES),
+                refusal=refused.refusal,
+                text=reading.cut(text, retention.REFUSED_TEXT_BYTES),
+            )
+        raise
+
+
+def _count_refusal(tx: Transaction, sender: str) -> bool:
+    """Whether this refusal gets a line of its own."""
+    window = tx.get(Refusals, sender) or tx.put(sender, Refusals(tx.now_ms))
+    window.since_ms = min(window.since_ms, tx.now_ms)
+    window.count += 1
+    tx.remind(sender, limits.refusal_window_end_ms(window))
+    return not limits.unrecorded_refusals(window)

@@ -1,0 +1,1 @@
+"""The runner: a detached process that runs an agent's program for `start_session`."""

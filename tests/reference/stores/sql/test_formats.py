@@ -1,0 +1,54 @@
+"""The dumps in format-1/ are of stores that format 1 wrote. Every later release must open them."""
+
+import contextlib
+import sqlite3
+from datetime import UTC, datetime
+from pathlib import Path
+
+import pytest
+
+from mailwright import Taint
+from mailwright.sessions import Sessions
+
+SAMPLES = Path(__file__).parents[1] / "format-1"
+THEN = datetime(2027, 1, 15, tzinfo=UTC)
+
+
+@pytest.fixture
+def restored(store_kind, store_setting, folder, sql):
+    dump = (SAMPLES / f"{store_kind}.sql").read_text("utf-8")
+    if store_kind == "postgres":
+        sql(dump.replace("format_1", store_setting.rpartition("=")[2]))
+        return
+    (folder / ".sqlite").mkdir(parents=True)
+    with contextlib.closing(sqlite3.connect(folder / ".sqlite/mail.db")) as connection:
+        connection.executescript(dump)
+
+
+def test_its_mail_opens_whole(restored, mailbox, take):
+    found = mailbox.messages("chat", resolved=True)
+    assert [(each.body, each.status, each.failures) for each in found] == [
+        ("delivered é", "delivered", 0),
+        ("dismissed", "dismissed", 0),
+        ("set aside", "set-aside", 5),
+        ("claimed", "pending", 1),
+        ("pending", "pending", 0),
+    ]
+    stamps = {(each.sender, each.sender_session, each.taint, each.sent_at) for each in found}
+    assert stamps == {("nightly", "night", Taint(private=True), THEN)}
+    assert (found[0].delivered_to, found[0].resolved_at) == ("talk", THEN)
+    assert found[-1].reply_to == found[0].id
+    assert mailbox.unreadable("chat") == mailbox.roster() == []
+    assert mailbox.producers() == {"chat", "nightly"}
+    assert mailbox.run("chat", session="talk").taint == Taint(private=True)
+    mailbox.send("chat", "new", sender="nightly")
+    assert take() == ["claimed", "pending", "new"]
+
+
+def test_its_sessions_open_whole(restored, new_store):
+    with Sessions(new_store(), clock=lambda: THEN) as sessions:
+        bo = sessions.register("bo", name="bo", agent="demo", workspace="shop")
+        turn = bo.wake()
+        assert [(message.sender, message.body) for message in turn.messages] == [("ann", "hello")]
+        bo.acknowledge(turn.ids)
+        assert [record["event"] for record in sessions.ledger()] == ["accepted", "delivered"]
