@@ -17,7 +17,7 @@ from mailwright._stores.waiting import Waiter
 from mailwright_conformance.planted.registry import Flaw
 
 Flaw("order-by-clock", "order.fifo", "Mail is ordered by its time of sending.").overrides(
-    codec, "place_after", lambda _, last_ns, now_ns: now_ns
+    codec, "position_after", lambda _, last_ns, now_ns: now_ns
 )
 Flaw("claim-outlives-claimer", "crash.handover", "A dead receiver keeps its claim.").overrides(
     rules, "unless_claimer_died", lambda _, entry, claimer_lives: entry

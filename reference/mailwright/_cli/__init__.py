@@ -29,12 +29,15 @@ _BUILT_IN = {
 
 
 def _plugins() -> "EntryPoints":
+    """The commands that other packages add, such as `check` and `race`."""
     from importlib.metadata import entry_points
 
     return entry_points(group="mailwright.commands")
 
 
 class _LazyGroup(click.Group):
+    """Finds a command by its name, and imports no other, to keep start-up fast."""
+
     def list_commands(self, ctx: click.Context) -> list[str]:
         return sorted({*_BUILT_IN, *_plugins().names})
 
@@ -75,9 +78,9 @@ def main() -> NoReturn:
     except MailwrightError as error:
         _fail(str(error), 1)
     except OSError as error:
-        sys.stdout = None  # What it failed to write would fail again at exit.
+        sys.stdout = None  # Or Python would flush it at exit, and fail once more.
         place = f" ({error.filename})" if error.filename else ""
-        # From the harness's commands, 1 would mean a violation.
+        # `check` and its kin use status 1 for a broken rule, so their errors get 2.
         is_built_in = any(name in _BUILT_IN for name in sys.argv[1:2])
         _fail(f"{error.strerror or error}{place}", 1 if is_built_in else 2)
     except click.Abort:

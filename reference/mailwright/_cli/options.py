@@ -1,4 +1,4 @@
-"""What several commands accept alike."""
+"""Options and argument parsing that several commands share."""
 
 import re
 
@@ -11,6 +11,8 @@ as_option = click.option(
 
 
 class SendCommand(click.Command):
+    """A command whose last argument is a message, which may start with a dash."""
+
     def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
         """No option's name holds a space, so a text such as "- first item" is the body."""
         bodies = [arg for arg in args if re.match(r"-[^=]*\s", arg)]

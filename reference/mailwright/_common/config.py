@@ -1,4 +1,9 @@
-"""The global config. Nothing here takes a setting from a project's own file."""
+"""The global config: its keys, their defaults, and where the file is.
+
+Settings come only from `$MAILWRIGHT_HOME/config.toml`, never from a project's own file, which an
+agent could have written. To add a key under `[messages]`, give it a field in `Settings` and an
+entry in `_MESSAGES`.
+"""
 
 import os
 import re
@@ -29,7 +34,7 @@ DIR_VARIABLES = ("MAILWRIGHT_MESSAGES_DIR", "MECHA_MESSAGES_DIR")
 
 
 class Settings(Struct, frozen=True, kw_only=True):
-    """What governs the mailbox. `inbound_for` has the policies of single producers."""
+    """The mailbox's settings. `inbound_for` overrides `inbound` for the producers it names."""
 
     enabled: bool = False
     inbound: Inbound | None = None
@@ -51,7 +56,11 @@ _MESSAGES = {
 
 
 class Config(Struct, frozen=True, kw_only=True):
-    """`store` is `files`, `sqlite` or a URL. The first two live in `directory`."""
+    """The parsed config file.
+
+    `store` is a store's name or URL, and a named store lives in `directory`. `content` is the
+    file's bytes, and `stores` is what `store` was checked against.
+    """
 
     path: Path
     settings: Settings
@@ -116,6 +125,7 @@ def _inbound_for(producers: Table) -> dict[str, Inbound]:
 
 
 def _directory(path: Path, setting: str | None) -> tuple[Path, str]:
+    """The store's folder, and a phrase that says where that choice came from."""
     for variable in DIR_VARIABLES:
         if value := os.environ.get(variable):
             return _absolute(value), f"${variable}"
@@ -139,7 +149,7 @@ def _expanded(path: str) -> Path:
 
 
 class LiveSettings:
-    """Gives the settings as the file has them at each call, so that a long run sees the switch."""
+    """A function that returns the file's current settings, so that a run sees later edits."""
 
     def __init__(self, config: Config) -> None:
         self._path = config.path
@@ -156,7 +166,7 @@ class LiveSettings:
         return settings
 
     def _file_holds(self, content: bytes) -> bool:
-        """Every poll pays for this, so it makes three system calls and no file object."""
+        """Whether the file is unchanged. Every poll calls this, so it avoids file objects."""
         try:
             descriptor = os.open(self._path_bytes, os.O_RDONLY)
             try:

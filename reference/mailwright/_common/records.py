@@ -19,12 +19,12 @@ RESOLVED = (DELIVERED, DISMISSED)
 
 
 def checksum(body: str) -> int:
-    """Tells most bodies apart without reading them. It fits in 32 unsigned bits."""
+    """A CRC-32 of a body, so that a send can rule out most duplicates without reading them."""
     return zlib.crc32(body.encode())
 
 
 class Entry(Struct, frozen=True):
-    """Where a message stands. Every field after `checksum` can change.
+    """A message's delivery state, without its text. Every field after `checksum` can change.
 
     `claimer` is the token of the presence that holds the claim, and `failures` counts the failed
     handovers since the message was sent or retried.
@@ -41,7 +41,7 @@ class Entry(Struct, frozen=True):
 
 
 class Message(Entry, frozen=True, kw_only=True):
-    """A message on file. `taint` is what it counts as having."""
+    """A stored message. `taint` is its sender's at the time, or both flags if that is unknown."""
 
     sender: str
     sender_session: str | None
@@ -53,7 +53,7 @@ class Message(Entry, frozen=True, kw_only=True):
 
 
 class Unreadable(Struct, frozen=True):
-    """A record that is not a message. `place` tells a person where to find it."""
+    """A stored record that cannot be read as a message. `place` says where to find it."""
 
     id: str
     place: str
@@ -65,7 +65,7 @@ class Unreadable(Struct, frozen=True):
 
 
 class Sent(Struct, frozen=True):
-    """With `duplicate`, nothing was written and `message` is the copy that already waits."""
+    """The result of a send. For a `duplicate`, nothing was written: `message` is the older copy."""
 
     message: Message
     duplicate: bool = False
@@ -85,6 +85,8 @@ class Delivery(Struct, frozen=True, kw_only=True):
 
 
 class LiveRun(Struct, frozen=True):
+    """A run on the roster, which is the list of runs that are alive now."""
+
     producer: str
     session: str
     pid: int

@@ -1,4 +1,4 @@
-"""What a conversation has read, as two flags that only ever turn on."""
+"""Taint: two flags that record what a conversation has read. Once on, a flag stays on."""
 
 from msgspec import Struct
 

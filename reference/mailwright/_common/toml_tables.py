@@ -11,7 +11,7 @@ from mailwright._common.errors import ConfigError, did_you_mean
 
 
 class Allowed(Struct, frozen=True):
-    """The values that a key takes. A `secret` one is not repeated in errors."""
+    """The values that a key may have. Errors never quote the value of a `secret` key."""
 
     description: str
     test: Callable[[Any], object]
@@ -50,6 +50,7 @@ class Table(Struct, frozen=True):
     values: dict[str, Any]
 
     def checked(self, keys: dict[str, Allowed], required: Collection[str] = ()) -> dict[str, Any]:
+        """The table's values. Raises for an unknown key, a bad value or a missing key."""
         for key, value in self.values.items():
             if key not in keys:
                 hint = f" ({guess})" if (guess := did_you_mean(key, keys)) else ""
@@ -63,6 +64,7 @@ class Table(Struct, frozen=True):
         return dict(self.values)
 
     def child(self, key: str) -> "Table":
+        """The table under `key`, which is empty if the key is missing."""
         values = self.values.get(key, {})
         if not isinstance(values, dict):
             raise self.error(key, f"must be a table, headed [{self._dotted(key)}]")

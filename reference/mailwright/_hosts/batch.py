@@ -1,4 +1,4 @@
-"""What the hook, the MCP server and `run` have in common."""
+"""Fits claimed mail into the amount of text that an agent host accepts at once."""
 
 import os
 import time
@@ -15,11 +15,11 @@ _ROOM_FOR_NOTES = 300
 _LONG_TEXT_SECONDS = 30 * 86_400
 
 
-class Parcel:
-    """As much mail as a host takes in one piece, as `measure` counts it.
+class MailBatch:
+    """The mail for one hook reply or tool result, of at most `limit` as `measure` counts.
 
-    A message that would not fit even alone is written to a file in `folder`, and its envelope
-    points there. Pruning cannot take that file before it has been read.
+    A message that is too long even alone is saved to a file under `folder`, and the model is told
+    to read that. The file is a copy, so it outlives the pruning of the message.
     """
 
     def __init__(self, limit: int, measure: Callable[[str], int], folder: Path) -> None:
@@ -29,11 +29,13 @@ class Parcel:
         self._overflowed = False
 
     def fits(self, delivery: Delivery) -> bool:
+        """Reserve room for one more message, and say whether there was enough."""
         self._room -= self._measure(self._text(delivery) + _SEPARATOR)
         self._overflowed = self._room < 0
         return not self._overflowed
 
     def pack(self, claim: Claim) -> str:
+        """The text to show the model. Saves the messages that are too long."""
         for delivery in filter(self._is_long, claim):
             self._save(delivery)
         more = ["More mail waits, and comes next time."] if self._overflowed else []

@@ -1,6 +1,8 @@
-"""`mailwright hook`: puts mail into Claude Code's context at the top of a turn.
+"""The hook: puts mail into Claude Code's context at the top of a turn.
 
-Status 2 would block the host, so no path here ends with it.
+- Mail is confirmed only after the reply that holds it has been written.
+- Exit status 2 would block the host, so no path ends with it.
+- The hook gives up after `TIME_LIMIT_SECONDS`, whatever it is waiting for.
 """
 
 import os
@@ -13,7 +15,7 @@ from mailwright._common import safe_text
 from mailwright._common.config import load_config, project_warnings
 from mailwright._common.errors import MailwrightError
 from mailwright._common.system import console, person
-from mailwright._hosts import batch
+from mailwright._hosts.batch import MailBatch
 from mailwright._hosts.supported import claude
 from mailwright._mailbox.mailbox import Mailbox, from_config
 from mailwright._mailbox.notices import held_notice
@@ -25,7 +27,7 @@ _LARGEST_EVENT_BYTES = 64 * 2**20
 
 
 class _Reply:
-    """The one JSON object that the host reads."""
+    """The single JSON object that the hook prints. `for_person` collects notices to show."""
 
     def __init__(self) -> None:
         self.for_person: list[str] = []
@@ -44,15 +46,16 @@ def deliver(name: str) -> None:
     signal.alarm(TIME_LIMIT_SECONDS)
     try:
         event = _read_event()
-        # A subagent, or an agent that a launcher runs, has its user's hooks and is not the chat.
-        is_delegate = event.agent_id is not None or os.environ.get(person.SESSION_VARIABLE)
-        if not is_delegate and event.hook_event_name in claude.DELIVERY_EVENTS:
+        # Subagents and launched agents inherit their user's hooks, but must not take the mail.
+        is_child_agent = event.agent_id is not None or os.environ.get(person.SESSION_VARIABLE)
+        if not is_child_agent and event.hook_event_name in claude.DELIVERY_EVENTS:
             _answer(name, event.hook_event_name)
     finally:
         signal.alarm(0)
 
 
 def _answer(name: str, event: str) -> None:
+    """Reply to the event. A failure becomes a notice to the person, with exit status 0."""
     console.check_stdout()
     reply = _Reply()
     try:
@@ -67,7 +70,7 @@ def _answer(name: str, event: str) -> None:
 
 
 def _give_up(*_: object) -> None:
-    signal.alarm(1)  # Giving a claim back may have to wait as well.
+    signal.alarm(1)  # Releasing the claim may block too, so set another alarm.
     raise MailwrightError(f"gave up waiting after {TIME_LIMIT_SECONDS} seconds")
 
 
@@ -89,19 +92,20 @@ def _serve(name: str, event: str, reply: _Reply) -> None:
     if not config.settings.enabled:
         reply.send()
         return
-    job = person.enclosing_run()
+    job_producer = person.job_producer()
     with from_config(config) as mailbox:
-        run = mailbox.run(job or name, scheduled=bool(job), tracks_taint=False, listed=False)
-        reply.for_person += _notices(mailbox, run, event)
-        parcel = batch.Parcel(
-            claude.HOOK_CONTEXT_CHARACTERS, claude.count_characters, config.directory
+        run = mailbox.run(
+            job_producer or name, scheduled=bool(job_producer), tracks_taint=False, listed=False
         )
-        with run.claim(fits=parcel.fits) as claim:
+        reply.for_person += _notices(mailbox, run, event)
+        batch = MailBatch(claude.HOOK_CONTEXT_CHARACTERS, claude.count_characters, config.directory)
+        with run.claim(fits=batch.fits) as claim:
             reply.for_person += map(str, claim.unreadable)
-            reply.send(event, parcel.pack(claim))
+            reply.send(event, batch.pack(claim))
 
 
 def _notices(mailbox: Mailbox, run: Run, event: str) -> list[str]:
+    """What the person should be told at this event about their mailbox."""
     notices = []
     if mailbox.is_full(run.producer):
         notices.append(f"mailbox {run.producer} is full and refuses mail: see `mailwright status`")

@@ -1,4 +1,7 @@
-"""Runs a job: any command, as a scheduled run, with its mail on standard input."""
+"""Runs a job: the command that `mailwright run` starts, with its mail on standard input.
+
+The job counts as a scheduled run. Signals to this process are passed on to it.
+"""
 
 import contextlib
 import os
@@ -64,7 +67,7 @@ def _cannot_run(command: tuple[str, ...], cause: str, status: int) -> int:
 
 
 def _execute(command: tuple[str, ...], name: str, mail: str) -> int:
-    """The command's exit status, as a shell would give it."""
+    """Start the command, wait for it, and return its exit status as a shell would give it."""
     signal.signal(signal.SIGCHLD, lambda *_: None)  # An ignored signal cannot be waited for.
     mask = signal.pthread_sigmask(signal.SIG_BLOCK, _AWAITED)
     reader, writer = os.pipe()
@@ -72,7 +75,7 @@ def _execute(command: tuple[str, ...], name: str, mail: str) -> int:
         pid = os.posix_spawnp(
             command[0],
             command,
-            {**os.environ, person.RUN_VARIABLE: name},
+            {**os.environ, person.JOB_VARIABLE: name},
             file_actions=[(os.POSIX_SPAWN_DUP2, reader, 0)],
             setsigmask=mask,
             setsigdef=(signal.SIGPIPE, signal.SIGXFSZ),
@@ -94,6 +97,7 @@ def _feed(pipe: int, mail: str) -> None:
 
 
 def _next_signal_to_pass_on() -> int | None:
+    """Wait for a signal. None if the command need not be sent it."""
     if sys.platform == "darwin":
         number = signal.sigwait(_AWAITED)
     else:

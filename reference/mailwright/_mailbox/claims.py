@@ -1,7 +1,9 @@
-"""Delivery in three steps: claim, hand over, confirm.
+"""Delivery in three steps: claim the mail, hand it over to the model, and confirm.
 
-Each claim is held by a presence of its own. Closing that cannot fail and needs no write, so
-whatever goes wrong, the claim's messages can always be given back.
+- A claim is a receiver's hold on messages. Each message has at most one claimer.
+- Each claim is backed by a presence of its own, and ends when that presence does.
+- Closing a presence needs no write and cannot fail, so mail can always be given back.
+- Nobody is told of a claimer's death. Readers check for it, and the next claim writes it down.
 """
 
 import contextlib
@@ -148,6 +150,7 @@ class OpenClaims:
 def _choose(
     transaction: MailTransaction, entries: dict[str, Entry], limit: int | None, fits: Fits | None
 ) -> tuple[list[Delivery], list[Unreadable]]:
+    """Load the pending messages that fit, and the records that turn out to be unreadable."""
     suspect = [id for id, entry in entries.items() if entry.status == UNREADABLE]
     wanted = [id for id, entry in entries.items() if rules.is_claimable(entry)][:limit]
     deliveries, unreadable = [], []
@@ -169,7 +172,7 @@ class Claim:
     """Mail that one receiver holds, oldest first. Iterate over it for each `Delivery`.
 
     As a context manager it confirms on a clean exit, and releases on an exception.
-    `unreadable` has the bad records that this claim found and set aside.
+    `unreadable` has the bad records that this claim found and quarantined.
     """
 
     def __init__(self, claims: OpenClaims, state: ClaimState) -> None:

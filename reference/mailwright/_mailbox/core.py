@@ -15,7 +15,7 @@ from mailwright._stores.waiting import Waiter
 if TYPE_CHECKING:
     pass
 
-# A store announces mail, but not a changed config or a claimer's death. A wait looks for those.
+# A store wakes a wait for new mail only. A changed config or a dead claimer is found by polling.
 RECHECK_SECONDS = 1.0
 RECHECK_CLAIMER_SECONDS = 0.2
 
@@ -80,20 +80,23 @@ class MailboxCore:
         return Sent(message)
 
     def check_access(self, recipient: str) -> Settings:
+        """Refuse if messages are off or the name is invalid. Returns the settings."""
         settings = self.settings()
         rules.check_switch(settings)
         rules.check_name(recipient)
         return settings
 
     def new_id(self, now: datetime) -> str:
+        """An id such as `20270115T093000-1f2e3d4c`, for a message or a run."""
         digits = now.astimezone(UTC).isoformat()[:19].replace("-", "").replace(":", "")
         return f"{digits}-{self._random_bytes(4).hex()}"
 
     def entries(self, recipient: str) -> list[Entry]:
+        """The state of each unresolved message, read without the lock."""
         return list(self.claims.without_dead_claims(self.store.mail.peek(recipient)))
 
     def sleep_seconds(self, recipient: str) -> float:
-        """0 if there is mail to claim, and otherwise how long a wait may sleep."""
+        """How long a wait may sleep before it checks again: 0 if there is mail to claim."""
         rules.check_switch(self.settings())
         entries = self.entries(recipient)
         if any(map(rules.is_claimable, entries)):

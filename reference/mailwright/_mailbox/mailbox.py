@@ -1,4 +1,4 @@
-"""The library's front door: all the mailboxes of one store."""
+"""`Mailbox`, the library's entry point: it sends, claims and manages the mail of one store."""
 
 import os
 from collections.abc import Callable, Collection
@@ -26,7 +26,8 @@ from mailwright._stores.registry import STORES, open_store
 if TYPE_CHECKING:
     from random import Random
 
-# A hook starts a run at every poll, so such a run's taint is kept in its id and not in the store.
+# Ends the session id of a run that tracks no taint. A hook starts such a run at every poll, and
+# marking the id saves writing its taint to the store each time.
 _UNTRACKED = "-untracked"
 
 
@@ -40,11 +41,14 @@ def open_mailbox() -> "Mailbox":
 
 
 def from_config(config: Config) -> "Mailbox":
+    """Open the store that a loaded config names."""
     return Mailbox(open_store(config.store, config.directory), LiveSettings(config))
 
 
 class Mailbox:
-    """Safe across threads and fork. An agent should send and receive through `run`.
+    """All the mailboxes of one store. An agent should send and receive through `run`.
+
+    It is safe across threads and fork.
 
     `settings` is a value, or a function that is asked at each call. Time comes from `clock`, by
     default the store's, and ids from `random`, by default the operating system's.
@@ -191,10 +195,12 @@ class Mailbox:
         return list(self._store.mail.unreadable(recipient))
 
     def recipients(self) -> list[str]:
+        """The names that have a mailbox, sorted."""
         rules.check_switch(self.settings())
         return list(self._store.mail.recipients())
 
     def is_full(self, recipient: str) -> bool:
+        """Whether a mailbox has reached `pending_cap`, so that it refuses mail."""
         settings = self._core.check_access(recipient)
         return rules.is_full(self._store.mail.peek(recipient), settings)
 
@@ -204,15 +210,18 @@ class Mailbox:
         return set(self._store.mail.producers())
 
     def note_producer(self, name: str) -> None:
+        """Remember that a producer of this name exists."""
         self._core.check_access(name)
         self._store.mail.note_producer(name)
 
     def roster(self) -> list[LiveRun]:
+        """The runs that are alive now, sorted by producer and session."""
         rules.check_switch(self.settings())
         runs = {(run.producer, run.session): run for run in self._store.mail.roster()}
         return [runs[key] for key in sorted(runs)]
 
     def _change(self, recipient: str, id: str, change: Callable[[Entry], Entry]) -> None:
+        """Apply a rule to one unresolved message, under the lock."""
         settings = self._core.check_access(recipient)
         with self._store.mail.transaction(recipient, durable=True) as transaction:
             found = [entry for entry in transaction.entries([id]) if entry.id == id]

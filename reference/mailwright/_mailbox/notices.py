@@ -4,6 +4,7 @@ from mailwright._mailbox.run import Run
 
 
 def count(number: int, noun: str) -> str:
+    """A number with its noun, such as `1 message` or `2 messages`."""
     return f"{number} {noun}{'' if number == 1 else 's'}"
 
 
@@ -12,6 +13,7 @@ def set_aside_notice(id: str) -> str:
 
 
 def held_notice(run: Run) -> str | None:
+    """Says that the inbound policy is holding mail back, or None if it is not."""
     if not (run.holding and (waiting := run.waiting())):
         return None
     return (

@@ -1,4 +1,4 @@
-"""One live conversation of a producer. It stamps what is sent, and tracks what was read."""
+"""A run: one lifetime of an agent's conversation. It sends, claims, and tracks its own taint."""
 
 import os
 from collections.abc import Callable
@@ -20,7 +20,7 @@ RECHECK_POLICY_SECONDS = 1.0
 
 
 class Run:
-    """Made by `Mailbox.run`. Set `planning` while the run is in its planning phase."""
+    """One run of a producer, made by `Mailbox.run`. Set `planning` during its planning phase."""
 
     def __init__(
         self,
@@ -51,19 +51,19 @@ class Run:
         self._messages = messages
         self._has_tool = has_tool
         # Threads only ever append to these, so that none can undo another's work.
-        self._read = [CLEAN if tracks_taint else UNKNOWN]
-        self._recorded = [CLEAN]
-        self._listings: list[Presence] = []
-        self._listing: LiveRun | None = None
+        self._taints_read = [CLEAN if tracks_taint else UNKNOWN]
+        self._taints_stored = [CLEAN]
+        self._roster_presences: list[Presence] = []
+        self._roster_entry: LiveRun | None = None
         if session and resumed:
-            self._recorded.append(self._mail.conversation_taint(session))
-            self._add_taint(self._recorded[-1])
+            self._taints_stored.append(self._mail.conversation_taint(session))
+            self._add_taint(self._taints_stored[-1])
         elif not tracks_taint:
-            self._recorded.append(UNKNOWN)
+            self._taints_stored.append(UNKNOWN)
         if session and listed:
-            self._listing = LiveRun(producer, session, os.getpid(), core.clock())
+            self._roster_entry = LiveRun(producer, session, os.getpid(), core.clock())
             self._mail.note_producer(producer)
-            self._listings.append(self._mail.join(self._listing))
+            self._roster_presences.append(self._mail.join(self._roster_entry))
 
     def __enter__(self) -> Self:
         return self
@@ -76,8 +76,8 @@ class Run:
         self._ended = True
         self._on_close(self)
         self._core.claims.abandon_all_of(self)
-        while self._listings:
-            self._listings.pop().close()
+        while self._roster_presences:
+            self._roster_presences.pop().close()
 
     @property
     def tool(self) -> Tool | None:
@@ -98,8 +98,9 @@ class Run:
 
     @property
     def taint(self) -> Taint:
+        """All that the conversation has read so far, the mail that it claimed included."""
         total = CLEAN
-        for taint in self._read:
+        for taint in self._taints_read:
             total = rules.merged(total, taint)
         return total
 
@@ -167,6 +168,7 @@ class Run:
         return rules.takes_part(settings, self.session, self._messages)
 
     def _sleep_seconds(self) -> float:
+        """How long a wait may sleep before it checks again: 0 if there is mail to claim."""
         self._stay_listed()
         settings = self._core.settings()
         if self._takes_part(settings) and rules.accepts(self._policy(settings)):
@@ -178,15 +180,18 @@ class Run:
             self._add_taint(delivery.message.taint)
 
     def _add_taint(self, arriving: Taint) -> None:
-        if arriving not in self._read:
-            self._read.append(arriving)
-        if self.session and (taint := self.taint) not in self._recorded:
+        """Add to the conversation's taint, and store it, so that a resumed run has it too."""
+        if arriving not in self._taints_read:
+            self._taints_read.append(arriving)
+        if self.session and (taint := self.taint) not in self._taints_stored:
             self._mail.add_conversation_taint(self.session, taint)
-            self._recorded.append(taint)
+            self._taints_stored.append(taint)
 
     def _stay_listed(self) -> None:
-        """Rejoin the roster after a fork or a lost connection."""
+        """Raise if the run has ended. Rejoin the roster after a fork or a lost connection."""
         if self._ended:
             raise MailwrightError("this run has ended")
-        if self._listing and self._listings and self._listings[-1].ended:
-            self._listings.append(self._mail.join(replace(self._listing, pid=os.getpid())))
+        if self._roster_entry and self._roster_presences and self._roster_presences[-1].ended:
+            self._roster_presences.append(
+                self._mail.join(replace(self._roster_entry, pid=os.getpid()))
+            )

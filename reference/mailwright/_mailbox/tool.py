@@ -1,4 +1,4 @@
-"""The `message_send` tool, in terms that any model's API can be given."""
+"""The `message_send` tool, described in a way that suits any model's API."""
 
 from collections.abc import Callable, Mapping
 from typing import Any
@@ -28,7 +28,11 @@ class _Arguments(msgspec.Struct):
 
 
 class Tool:
-    """It needs no approval and has no capability label: mail stays in the store, with its taint."""
+    """The `message_send` tool. Call it with the model's arguments.
+
+    It needs no approval and declares no capability, because mail stays in the store and keeps its
+    sender's taint.
+    """
 
     name = rules.TOOL_NAME
     description = DESCRIPTION
@@ -62,6 +66,7 @@ class Tool:
 
 
 def describe(sent: Sent) -> str:
+    """One or two sentences that tell the sender what became of a send."""
     to = sent.message.to
     if sent.message.status == SET_ASIDE:
         return (

@@ -58,7 +58,7 @@ def open_store(store: str, directory: Path, random: "Random | None" = None) -> S
 
 
 def without_password(store: str) -> str:
-    """A `store` setting as it may be shown. A URL loses its password and its parameters."""
+    """A `store` setting that is safe to print. A URL loses its password and its parameters."""
     if "@" in store.partition("?")[2]:  # Either the login or a parameter may hold the password.
         return "postgresql://..."
     return re.sub(r"(://[^:/@]*):.*@", r"\1@", store, flags=re.DOTALL).partition("?")[0]

@@ -1,4 +1,7 @@
-"""Sleeps until a store has news. It watches, then checks, then sleeps, so no news is missed."""
+"""Blocks until a store reports a change.
+
+A wait starts watching, then checks, then sleeps. In that order, no change can be missed.
+"""
 
 import contextlib
 import math
@@ -15,7 +18,7 @@ Check = Callable[[], float]
 
 
 class Waiter:
-    """Watches are kept between waits, because closing one can take longer than the wake-up."""
+    """Waits on a store's channels. It reuses watches, as closing one is slower than a wake-up."""
 
     def __init__(self, store: Store) -> None:
         self._store = store
@@ -23,7 +26,7 @@ class Waiter:
         fork.reset_in_children(self)
 
     def wait(self, channel: str, check: Check, timeout_seconds: float | None) -> bool:
-        """False if the time ran out."""
+        """Call `check` at each change until it returns 0. False if the time ran out first."""
         import selectors
 
         deadline = _deadline(timeout_seconds)

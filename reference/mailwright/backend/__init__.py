@@ -1,4 +1,4 @@
-"""The reference as a backend for the harness: `python:mailwright.backend:files`, and so on."""
+"""Lets the conformance suite drive this package: `python:mailwright.backend:files`, and so on."""
 
 import pkgutil
 

@@ -7,7 +7,7 @@ from mailwright._common.system import watch  # noqa: F401
 from mailwright._stores.files.mail import mailboxes  # noqa: F401
 from mailwright._stores.files.sessions import tables  # noqa: F401
 
-# Loaded now, so that each process forked from this one need not.
+# Imported now, so that each process forked from this one starts with them loaded.
 from mailwright._stores.files.store import FileStore
 from mailwright._stores.interface.store import Store
 from mailwright.backend._mail import Backend

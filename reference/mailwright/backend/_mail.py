@@ -20,7 +20,10 @@ _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 
 
 class Backend(SessionOperations, ABC):
-    """A subclass says how to open its kind of store, and how to damage a record in it."""
+    """One method for each operation of the backend protocol.
+
+    A subclass says how to open its kind of store, and how to damage a record in it.
+    """
 
     claims = ("mailbox", "sessions", "hardened")
     handover = "at-death"
@@ -34,10 +37,11 @@ class Backend(SessionOperations, ABC):
         """Open the store, with `self.random` as the source of its tokens."""
 
     @abstractmethod
-    def tamper(self, recipient: str, id: str, damage: str) -> None: ...
+    def tamper(self, recipient: str, id: str, damage: str) -> None:
+        """Damage a stored message in the named way, as an editor or a bad disk might."""
 
     def clock(self) -> datetime:
-        """The request's `now`, at which the host has frozen the time."""
+        """The simulated time, at which the simulator has frozen this process's clock."""
         return _EPOCH + timedelta(milliseconds=round(time.time() * 1000))
 
     def open(
@@ -155,7 +159,7 @@ class Backend(SessionOperations, ABC):
         }
 
     def _claim_of(self, recipient: str, id: str) -> Claim:
-        """For a message that was never claimed here, an empty claim lets the library refuse."""
+        """The claim that took this message, or else an empty one, which the library refuses."""
         return self._claims.get((recipient, id)) or self._mailbox.claim(recipient, limit=0)
 
 

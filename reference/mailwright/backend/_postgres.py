@@ -16,7 +16,7 @@ _IS_CROWDED = """
 
 
 class PostgresBackend(SqlBackend):
-    """Its connections serve one store after another, as connecting costs more than a whole race."""
+    """Keeps its connections from one store to the next, as connecting is slower than a race."""
 
     name = "mailwright (postgresql)"
 
@@ -26,7 +26,7 @@ class PostgresBackend(SqlBackend):
 
     def open_store(self, folder: Path, namespace: str, options: dict[str, str]) -> Store:
         address = self._address = _address(namespace, options)
-        # Connected now, a new process takes the same steps in a race as one that is used again.
+        # Connect now, so that a new process takes the same steps in a race as a reused one.
         for connection in [self._pool.borrow(address), self._pool.borrow(address)]:
             self._pool.give_back(connection)
         store = PostgresStore(address, self.random, self._pool)
@@ -48,7 +48,7 @@ class PostgresBackend(SqlBackend):
         self._leave_room(connection)
 
     def _leave_room(self, connection: Connection) -> None:
-        """Many workers' idle agents would use up a server's connections, and fail the others."""
+        """Give a connection back, and close the pool if the server is short of them."""
         [(is_crowded,)] = connection.exchange([(_IS_CROWDED, ())])
         self._pool.give_back(connection)
         if is_crowded:

@@ -14,6 +14,8 @@ Result = dict[str, Any]
 
 
 class SessionOperations:
+    """The session half of `Backend`."""
+
     store: Store
     random: Random
 
@@ -109,6 +111,7 @@ class SessionOperations:
         return {"records": list(self._sessions.ledger())}
 
     def _reading(self, result: Reading | Waiting) -> Reading | Result:
+        """A reading as it is, or an unfinished wait as a handle for `poll_read`."""
         if isinstance(result, Reading):
             return result
         if result not in self._waits:

@@ -16,6 +16,8 @@ _EDITS = {
 
 
 class SqlBackend(Backend, ABC):
+    """Damages records with SQL. A subclass sets `database` when it opens its store."""
+
     database: Database
 
     def tamper(self, recipient: str, id: str, damage: str) -> None:

@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-# Loaded now, so that each process forked from this one need not.
+# Imported now, so that each process forked from this one starts with them loaded.
 from mailwright._common.system import watch  # noqa: F401
 from mailwright._stores.interface.store import Store
 from mailwright._stores.sql import tables  # noqa: F401

@@ -1,4 +1,9 @@
-"""Sessions that can reach each other. Start with `open_sessions` and docs/sessions/library.md."""
+"""Sessions: live conversations that can list, read, message and start each other.
+
+Start with `open_sessions` and docs/sessions/library.md. A session's host is the program that runs
+its model. `_rules` makes every decision, `_operations` applies the rules within a transaction, and
+`_api` has the public classes.
+"""
 
 from mailwright.sessions._api.session import Session
 from mailwright.sessions._api.sessions import Sessions, open_sessions

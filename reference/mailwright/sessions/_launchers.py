@@ -1,4 +1,4 @@
-"""The agents that `start_session` can run: the `[agents.NAME]` tables of the global config."""
+"""Launchers: the agents that `start_session` can run, from the config's `[agents.NAME]` tables."""
 
 import os
 import re
@@ -35,7 +35,7 @@ _HAND_OFF_SECONDS = 30
 
 
 class Launcher(Struct, frozen=True, kw_only=True):
-    """The first of `models` and of `reasoning` is the default."""
+    """One `[agents.NAME]` table. The first of `models` and of `reasoning` is the default."""
 
     name: str
     command: list[str]
@@ -46,12 +46,14 @@ class Launcher(Struct, frozen=True, kw_only=True):
     timeout_seconds: int = 3600
 
     def choose(self, model: str | None, reasoning: str | None) -> tuple[str | None, str | None]:
+        """The model and reasoning level to use. Refuses one that is not listed."""
         return (
             self._choose("model", model, self.models),
             self._choose("reasoning level", reasoning, self.reasoning),
         )
 
     def argv(self, model: str | None, reasoning: str | None) -> list[str]:
+        """The command, with `{model}` and `{reasoning}` filled in."""
         values = {"model": model or "", "reasoning": reasoning or ""}
         return [_PLACEHOLDER.sub(lambda found: values[found[1]], each) for each in self.command]
 
@@ -64,8 +66,8 @@ class Launcher(Struct, frozen=True, kw_only=True):
         return wanted
 
 
-class Job(Struct, frozen=True, kw_only=True):
-    """All that the runner is told. It goes by pipe, as `store` may hold a password."""
+class Launch(Struct, frozen=True, kw_only=True):
+    """The runner's instructions. They go through a pipe, because `store` may hold a password."""
 
     store: str
     directory: str
@@ -80,7 +82,7 @@ class Job(Struct, frozen=True, kw_only=True):
 
 
 class Launchers:
-    """Raises `ConfigError` if an `[agents.NAME]` table is wrong."""
+    """All the config's launchers. Making it raises `ConfigError` if a table is wrong."""
 
     def __init__(self, config: Config) -> None:
         agents = config.document.child("agents")
@@ -88,9 +90,12 @@ class Launchers:
         self._config = config
 
     def launch(self, launcher: Launcher, key: str, start: Start, workspace: str) -> str:
-        """Return when the runner hosts the session, or has failed to, with its last complaint."""
+        """Start a runner, and wait until it hosts the session or has failed.
+
+        Returns the last line of its stderr, which explains a failure.
+        """
         home = self._config.path.parent
-        job = Job(
+        launch = Launch(
             store=self._config.store,
             directory=str(self._config.directory),
             home=str(home),
@@ -106,7 +111,7 @@ class Launchers:
             done = subprocess.run(
                 # -P keeps the working directory, which a model may write to, off the import path.
                 [sys.executable, "-P", "-m", "mailwright.sessions._runner"],
-                input=msgspec.json.encode(job),
+                input=msgspec.json.encode(launch),
                 stdout=subprocess.DEVNULL,
                 stderr=subprocess.PIPE,
                 start_new_session=True,

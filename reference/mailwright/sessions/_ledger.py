@@ -1,4 +1,4 @@
-"""The ledger's lines: how one is written, and how they are read back."""
+"""Encodes and decodes the ledger, which has a line of JSON for each event in a message's life."""
 
 import logging
 import re
@@ -19,6 +19,7 @@ _UNSAFE = re.compile("[\x7f-\x9f\u2028-\u202e\u2066-\u2069]")
 
 
 def line_of(record: LedgerRecord) -> str:
+    """A record as one line of JSON that is safe on a terminal."""
     line = msgspec.json.encode(record).decode()
     return _UNSAFE.sub(lambda found: f"\\u{ord(found[0]):04x}", line)
 
@@ -29,7 +30,7 @@ def new_line(now_ms: int, event: str, fields: LedgerRecord) -> str:
 
 
 def parse(month: str, line: str) -> LedgerRecord | None:
-    """None, with a warning, for a line that something else has damaged."""
+    """Decode a line. For a damaged one, log a warning and return None."""
     try:
         record = msgspec.json.decode(line)
     except (ValueError, RecursionError):
@@ -48,4 +49,5 @@ def parse(month: str, line: str) -> LedgerRecord | None:
 
 
 def concerns(record: LedgerRecord, key: str) -> bool:
+    """Whether the session `key` is the record's sender or target."""
     return key in (record["sender"], record.get("target"))

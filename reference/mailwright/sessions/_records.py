@@ -1,4 +1,7 @@
-"""What is stored about sessions, one class for each table. Times are milliseconds since 1970."""
+"""The stored records of sessions: one `Record` class for each table.
+
+Field names are part of the stored format. Times are milliseconds since 1970.
+"""
 
 from typing import Any, ClassVar, Literal
 
@@ -9,28 +12,33 @@ FORMAT = 1
 Kind = Literal["normal", "terminal", "internal"]
 State = Literal["idle", "running", "asking"]
 Landing = Literal["started", "mid-turn", "held"]
-Stage = Literal["started", "mid-turn", "held", "claimed", "set-aside"]
+InboxStage = Literal["started", "mid-turn", "held", "claimed", "set-aside"]
 Purpose = Literal["message", "task", "answer", "failure"]
 Outcome = Literal["delivered", "expired", "undeliverable"]
 
 
 class Record(Struct, kw_only=True, omit_defaults=True):
+    """A value in the table that its class names."""
+
     table: ClassVar[str]
 
 
-class Mail(Struct, kw_only=True, omit_defaults=True):
-    """A message's place in its target's inbox. Its text is kept apart, as a `Message`."""
+class InboxEntry(Struct, kw_only=True, omit_defaults=True):
+    """A message's state in its target's inbox. Its text is stored apart, as a `Message`.
+
+    `hop` is its place in a chain of messages, each sent in answer to the one before.
+    """
 
     id: str
     sender: str
     hop: int
-    stage: Stage
+    stage: InboxStage
     expires_ms: int | None = None
     failed_handovers: int = 0
 
 
 class Notice(Struct, frozen=True):
-    """Word to a sender that one of its messages never arrived."""
+    """Tells a sender that one of its messages never arrived."""
 
     id: str
     target: str
@@ -38,7 +46,7 @@ class Notice(Struct, frozen=True):
 
 
 class Start(Struct, kw_only=True, omit_defaults=True):
-    """What is known of a session that `start_session` made."""
+    """The extra state of a session that `start_session` made."""
 
     starter: str
     model: str | None = None
@@ -51,6 +59,8 @@ class Start(Struct, kw_only=True, omit_defaults=True):
 
 
 class SessionRecord(Record, kw_only=True):
+    """One session, under its key."""
+
     table = "sessions"
 
     key: str
@@ -61,7 +71,7 @@ class SessionRecord(Record, kw_only=True):
     mid_turn_input: bool = False
     connected: bool = False
     host: str | None = None
-    """The presence of the process that last registered it."""
+    """The presence token of the process that last registered it."""
     state: State = "idle"
     turn: int = 0
     turn_is_fetched: bool = True
@@ -70,18 +80,26 @@ class SessionRecord(Record, kw_only=True):
     """The latest turn whose process died before settling it."""
     prompt: str = ""
     depth: int = 0
+    """The hop that it is answering. What it sends is one hop further."""
     depth_is_inherited: bool = True
+    """`depth` is left from an earlier turn, so the next message replaces it."""
     mentioned: list[str] = []
+    """The sessions that a person's prompt mentioned in this turn."""
     taint: Any = None
     human_ms: int | None = None
+    """When it last had human input."""
     traffic_ms: int = 0
+    """When it was last connected, or sent or got mail. Its tools go an hour later."""
     cut_off: list[str] = []
-    inbox: list[Mail] = []
+    """The sessions that the breaker has cut it off from."""
+    inbox: list[InboxEntry] = []
     notices: list[Notice] = []
     start: Start | None = None
 
 
 class Message(Record, kw_only=True):
+    """The text of a message that has not yet ended, under its id."""
+
     table = "messages"
 
     sender: str
@@ -96,37 +114,47 @@ class Message(Record, kw_only=True):
 
 
 class Exchange(Struct, frozen=True):
+    """One finished turn, cut to the size that `read_session` shows."""
+
     prompt: str
     answer: str
 
 
 class Transcript(Record):
+    """A session's last few turns, under its key."""
+
     table = "transcripts"
 
     turns: list[Exchange] = []
 
 
 class Bucket(Struct, frozen=True, array_like=True):
-    """Tokens, counted as the time that it takes to earn them."""
+    """A token bucket as of `at_ms`. Tokens are counted as the time it takes to earn them."""
 
     credit_ms: int
     at_ms: int
 
 
-class Sent(Struct, frozen=True, array_like=True):
+class PastSend(Struct, frozen=True, array_like=True):
+    """A recent send, kept for the duplicate check and the breaker."""
+
     target: str
     at_ms: int
     digest: str
 
 
-class Sender(Record):
+class SenderAccount(Record):
+    """What the limits need to know of one sender, under its key."""
+
     table = "senders"
 
     bucket: Bucket
-    history: list[Sent] = []
+    history: list[PastSend] = []
 
 
 class Refusals(Record):
+    """How often a sender has been refused in the current window, under its key."""
+
     table = "refusals"
 
     since_ms: int
@@ -134,7 +162,7 @@ class Refusals(Record):
 
 
 class Due(Record):
-    """When something next falls due for the session or sender of this key."""
+    """When upkeep must next look at the session or sender with this key."""
 
     table = "due"
 
@@ -142,7 +170,7 @@ class Due(Record):
 
 
 class Running(Record):
-    """A launcher's session that still owes its starter an answer."""
+    """Marks a launched session that has not yet answered its starter."""
 
     table = "running"
 
@@ -150,7 +178,7 @@ class Running(Record):
 
 
 class Calendar(Record):
-    """The one record that every transaction reads, so that upkeep costs nothing until it is due.
+    """When any upkeep is next due. Every transaction reads this one record, and mostly no more.
 
     Later formats have to keep these fields as they are, for this release to see `format` and stop.
     """

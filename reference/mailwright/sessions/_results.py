@@ -25,7 +25,7 @@ class Envelope(Struct, frozen=True, kw_only=True):
 
 
 class Mention(Struct, frozen=True, kw_only=True):
-    """What a mention stands for. `text` is its one line for the model, or for the person."""
+    """What an `@session[name]` refers to. `text` says so in one line, for a model or a person."""
 
     name: str
     status: Literal["found", "unknown", "ambiguous", "renamed", "deleted"]
@@ -36,7 +36,7 @@ class Mention(Struct, frozen=True, kw_only=True):
 
 
 class Arrivals(Struct, frozen=True, kw_only=True):
-    """Acknowledge `ids` once the model has been given `text`."""
+    """New mail and notices. Acknowledge `ids` once the model has been given `text`."""
 
     messages: list[Envelope]
     notices: list[Notice]
@@ -48,14 +48,20 @@ class Arrivals(Struct, frozen=True, kw_only=True):
 
 
 class Turn(Arrivals, frozen=True, kw_only=True):
-    """`text` has the mentions' lines too. It goes beside a person's prompt, not in it."""
+    """What a turn opens with. `tools` says whether to offer the session tools.
+
+    `text` includes a line for each mention. Show it beside a person's prompt, not as part of it.
+    """
 
     tools: bool
     mentions: list[Mention]
 
 
 class SessionInfo(Struct, frozen=True, kw_only=True):
-    """`mention` is what a composer writes for this session. `waiting` counts undelivered mail."""
+    """A session's row in a list.
+
+    `mention` is the text that mentions it in a prompt, and `waiting` counts its undelivered mail.
+    """
 
     key: str
     name: str
@@ -75,12 +81,14 @@ class SessionInfo(Struct, frozen=True, kw_only=True):
 
 
 class Landed(Struct, frozen=True):
+    """An accepted message: it `started` a turn, arrives `mid-turn`, or is `held` for the next."""
+
     id: str
     landing: Landing
 
 
 class Reading(Struct, frozen=True, kw_only=True):
-    """`ended` says how the wait ended, if there was one."""
+    """A summary of a session's last turns. `ended` says how the wait ended, if there was one."""
 
     summary: str
     running: bool

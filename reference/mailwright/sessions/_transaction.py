@@ -1,4 +1,9 @@
-"""One transaction's view of the tables, as records. Change a record in place and it is saved."""
+"""A unit of work on the session tables.
+
+- Each record is decoded once. Edit it in place, and `commit` saves it if it has changed.
+- Records, ledger lines and wake-ups are committed together or not at all.
+- A record that cannot be decoded moves to the table `unreadable`, and then counts as missing.
+"""
 
 import logging
 from collections.abc import Callable
@@ -18,10 +23,16 @@ CALENDAR_KEY = "sessions"
 
 
 def channel_of(key: str) -> str:
+    """The channel on which a session's changes are signalled."""
     return f".{key}"
 
 
 class Transaction:
+    """The tables under their lock, at the single moment `now_ms`.
+
+    `lost_sessions` has the keys of the sessions whose records it found unreadable.
+    """
+
     def __init__(
         self,
         tables: Tables,
@@ -63,10 +74,11 @@ class Transaction:
         self._records[kind.table, key] = None
 
     def session(self, key: str) -> SessionRecord | None:
-        """`key` may be anything that a model wrote."""
+        """The session with this key, or None. The key may be any text that a model wrote."""
         return self.get(SessionRecord, key) if reach.is_key(key) else None
 
     def is_live(self, session: SessionRecord) -> bool:
+        """Whether the session's host is alive. The answer holds for the whole transaction."""
         if session.host is None:
             return False
         if session.host not in self._present:
@@ -101,6 +113,7 @@ class Transaction:
             self.tables.commit(self.changes)
 
     def _announce(self, key: str, session: SessionRecord | None) -> None:
+        """Wake a changed session's waiters, and keep the table of connected ones in step."""
         before, after = self._watched.get(key, (None,)), _watched(session) if session else (False,)
         if before != after:
             self.changes.wakes.append(channel_of(key))
@@ -133,5 +146,5 @@ class Transaction:
 
 
 def _watched(session: SessionRecord) -> tuple[object, ...]:
-    """All that a waiter can be waiting for, starting with the switch."""
+    """The fields whose change wakes a waiter. `connected` must come first."""
     return (session.connected, session.host, session.state, session.turn)

@@ -83,7 +83,7 @@ def test_a_wait_ends_with_the_time_or_with_mail_and_takes_nothing(ann, bob):
 
 
 def test_mail_that_comes_just_after_a_wait_has_looked_wakes_it(ann, bob, no_rechecks, monkeypatch):
-    look, looks = bob._next_look, []
+    look, looks = bob._sleep_seconds, []
 
     def look_then_send():
         looks.append(look())
@@ -91,7 +91,7 @@ def test_mail_that_comes_just_after_a_wait_has_looked_wakes_it(ann, bob, no_rech
             ann.verbs.send("bob", "hello")
         return looks[-1]
 
-    monkeypatch.setattr(bob, "_next_look", look_then_send)
+    monkeypatch.setattr(bob, "_sleep_seconds", look_then_send)
     with ThreadPoolExecutor() as pool:
         assert pool.submit(bob.wait).result(PATIENCE_SECONDS)
     assert looks[0] > 0

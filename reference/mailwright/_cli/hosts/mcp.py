@@ -1,4 +1,4 @@
-"""`mailwright mcp`. The SDK is slow to import, so only the server's own module loads it."""
+"""`mailwright mcp`: the command that an agent host starts as its MCP server."""
 
 import importlib.util
 

@@ -1,4 +1,4 @@
-"""`mailwright run`: makes any program a scheduled run."""
+"""`mailwright run`: the command that starts a job with its mail."""
 
 import click
 

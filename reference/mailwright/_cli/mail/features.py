@@ -1,4 +1,4 @@
-"""`mailwright features`: flips the global switch, and keeps the rest of the config as written."""
+"""`mailwright features`: turns messages on or off, and leaves the rest of the config as it is."""
 
 import codecs
 import os
@@ -59,6 +59,7 @@ def _set_switch(*, on: bool) -> None:
 
 
 def _with_switch(content: bytes, *, on: bool) -> bytes:
+    """The config with `enabled` set. Comments, line ends and a byte order mark are kept."""
     import tomlkit
 
     text = content.decode("utf-8-sig").replace("\r\n", "\n")
@@ -73,6 +74,7 @@ def _with_switch(content: bytes, *, on: bool) -> bytes:
 
 
 def _save(path: Path, content: bytes) -> None:
+    """Replace the file atomically, and keep its permissions."""
     draft = path.with_name(f"{path.name}.{os.getpid()}.tmp")
     disk.make_folder(path.parent)
     disk.write_synced(draft, content)

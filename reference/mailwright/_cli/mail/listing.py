@@ -1,4 +1,4 @@
-"""How messages are shown to people, and as JSON."""
+"""Prints messages, for people or as JSON."""
 
 from datetime import UTC, datetime
 
@@ -39,12 +39,14 @@ def seconds_since(time: datetime) -> int:
 
 
 def duration(seconds: int) -> str:
+    """A rough duration in its largest unit, such as `3h`."""
     return next(
         (f"{seconds // size}{unit}" for unit, size in _UNITS if seconds >= size), f"{seconds}s"
     )
 
 
 def say_list(messages: list[Message]) -> None:
+    """Print a table with one row for each message."""
     heading = ["ID", "STATUS", "FROM", "TO", "AGE", "TAINT", "BODY"]
     console.say_table([heading, *map(_row, messages)])
 
@@ -59,6 +61,7 @@ def _row(message: Message) -> list[str]:
 
 
 def say_message(message: Message) -> None:
+    """Print one message in full: its fields, a blank line and its body."""
     fields = as_json(message)
     del fields["body"]
     header = [

@@ -1,4 +1,4 @@
-"""`mailwright msg`: the mailbox from a shell."""
+"""`mailwright msg`: sends, reads and manages mail from a shell."""
 
 import contextlib
 import math
@@ -26,6 +26,7 @@ def msg() -> None:
 
 
 def _open() -> Mailbox:
+    """The mailbox, which closes when the command ends. Refuses if messages are off."""
     mailbox = click.get_current_context().with_resource(opening.open_mailbox())
     rules.check_switch(mailbox.settings())
     return mailbox
@@ -48,11 +49,11 @@ def send(to: str, body: str, sender: str | None, reply_to: str | None, as_json: 
     body = console.read_body(body, mailbox.settings().max_body_bytes)
     running = any(run.producer == to for run in mailbox.roster())
     hint = None if running else _typo_hint(mailbox, to)
-    doubt = person.doubt()
+    why_not_typed = person.why_not_typed()
     sent = mailbox.send(
-        to, body, sender=_sender(sender), reply_to=reply_to, taint=None if doubt else CLEAN
+        to, body, sender=_sender(sender), reply_to=reply_to, taint=None if why_not_typed else CLEAN
     )
-    with contextlib.suppress(StoreError, Refused):  # The message is stored, and that must be said.
+    with contextlib.suppress(StoreError, Refused):  # The send has succeeded: report that.
         mailbox.note_producer(sent.message.sender)
     if hint:
         console.warn(f"no producer called {to} has been seen here: {hint}")
@@ -62,20 +63,21 @@ def send(to: str, body: str, sender: str | None, reply_to: str | None, as_json: 
         return
     state = "is running, but may be holding its mail" if running else "is not running; mail waits"
     lines = [tool.describe(sent), f"{to} {state}."]
-    if doubt and not sent.duplicate:
-        lines.append(f"It is marked private and untrusted: {doubt}.")
+    if why_not_typed and not sent.duplicate:
+        lines.append(f"It is marked private and untrusted: {why_not_typed}.")
     console.say("\n".join(lines))
 
 
 def _sender(asked: str | None) -> str:
-    run = person.enclosing_run()
-    if run and asked not in (None, run):
-        console.warn(f"ignoring --from: inside `mailwright run`, the sender is {run}")
-    return run or ("user" if asked is None else asked)
+    """Who the message is from. Inside a job that is the job's producer, whatever was asked."""
+    producer = person.job_producer()
+    if producer and asked not in (None, producer):
+        console.warn(f"ignoring --from: inside `mailwright run`, the sender is {producer}")
+    return producer or ("user" if asked is None else asked)
 
 
 def _typo_hint(mailbox: Mailbox, name: str) -> str | None:
-    """A known name that is much like this one, if no producer has ever gone by this one."""
+    """A "did you mean", if `name` has never been a producer's and is close to one that has."""
     known = mailbox.producers()
     if name in known:
         return None
@@ -137,7 +139,7 @@ def dismiss(ids: tuple[str, ...], everything: bool, to: str | None, as_json: boo
         chosen = [message for message in waiting if message.status in (PENDING, SET_ASIDE)]
     else:
         for message in chosen:
-            rules.dismissed(message, now)  # One wrong id stops them all.
+            rules.dismissed(message, now)  # Raises before anything has been dismissed.
     dismissed = [message for message in chosen if _dismiss(mailbox, message, lenient=everything)]
     if as_json:
         console.say_json([listing.as_json(rules.dismissed(each, now)) for each in dismissed])
@@ -146,7 +148,7 @@ def dismiss(ids: tuple[str, ...], everything: bool, to: str | None, as_json: boo
 
 
 def _dismiss(mailbox: Mailbox, message: Message, *, lenient: bool) -> bool:
-    """False if a receiver got there first."""
+    """Dismiss a message. If a receiver took it first and `lenient` is set, return False."""
     try:
         mailbox.dismiss(message.to, message.id)
     except Refused as refused:
@@ -221,6 +223,7 @@ def receive(name: str, wait: float, as_json: bool) -> None:
 
 
 def _claim_within(mailbox: Mailbox, name: str, seconds: float) -> Claim:
+    """Claim mail, waiting up to `seconds` for some. The claim is empty if none came."""
     deadline = time.monotonic() + seconds
     while True:
         console.check_stdout()

@@ -1,4 +1,4 @@
-"""`mailwright status`: why a message has not arrived."""
+"""`mailwright status`: shows the settings and each mailbox, to explain why mail has not arrived."""
 
 import os
 from collections import Counter
@@ -26,11 +26,15 @@ from mailwright._stores.registry import without_password
 
 
 class _Setting(Struct):
+    """A setting's value, and where it came from."""
+
     value: str
     source: str
 
 
 class _Backlog(Struct):
+    """What waits in one mailbox. `seen` says whether its producer has ever been active."""
+
     name: str
     pending: int
     claimed: int

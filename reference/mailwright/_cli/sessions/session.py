@@ -1,4 +1,4 @@
-"""`mailwright session`: what a sidebar would show and do."""
+"""`mailwright session`: lists, connects, reads and messages sessions from a shell."""
 
 import collections
 import time
@@ -33,6 +33,7 @@ def _open() -> Sessions:
 
 
 def _matches(sessions: Sessions, which: str) -> list[SessionInfo]:
+    """The session with this key, or else with this name. Refuses a name that several have."""
     everyone = sessions.overview()
     found = [s for s in everyone if s.key == which] or [s for s in everyone if s.name == which]
     if len(found) > 1:
@@ -51,6 +52,7 @@ def _find(sessions: Sessions, which: str) -> SessionInfo:
 
 
 def _key_or_as_given(sessions: Sessions, which: str) -> str:
+    """The session's key, or `which` itself if none matches: it may have been deleted."""
     return next((each.key for each in _matches(sessions, which)), which)
 
 
@@ -77,7 +79,7 @@ def list_(as_json: bool) -> None:
 @json_option
 def connect(which: tuple[str, ...], as_json: bool) -> None:
     """Turn session messaging on. A message needs it at both ends."""
-    _flip(which, True, as_json)
+    _set_connected(which, True, as_json)
 
 
 @session.command()
@@ -85,16 +87,16 @@ def connect(which: tuple[str, ...], as_json: bool) -> None:
 @json_option
 def disconnect(which: tuple[str, ...], as_json: bool) -> None:
     """Turn session messaging off. Mail that waits there ends as undeliverable."""
-    _flip(which, False, as_json)
+    _set_connected(which, False, as_json)
 
 
-def _flip(which: tuple[str, ...], on: bool, as_json: bool) -> None:
+def _set_connected(which: tuple[str, ...], on: bool, as_json: bool) -> None:
     sessions = _open()
     keys = [_find(sessions, each).key for each in which]
     for key in keys:
         sessions.connect(key, on)
-    flipped = [each for each in sessions.overview() if each.key in keys]
-    _report(as_json, flipped, f"{'Connected' if on else 'Disconnected'} {', '.join(keys)}.")
+    changed = [each for each in sessions.overview() if each.key in keys]
+    _report(as_json, changed, f"{'Connected' if on else 'Disconnected'} {', '.join(keys)}.")
 
 
 @session.command()
@@ -119,10 +121,10 @@ def send(which: str, text: str, as_json: bool) -> None:
     not, and the message is private and untrusted.
     """
     text = console.read_body(text, limits.MAX_MESSAGE_BYTES)
-    sessions, doubt = _open(), person.doubt()
+    sessions, why_not_typed = _open(), person.why_not_typed()
     key = _key_or_as_given(sessions, which)
     try:
-        landed = sessions.send_from_outside(key, text, by_person=not doubt)
+        landed = sessions.send_from_outside(key, text, by_person=not why_not_typed)
     except Refused as refused:
         if refused.refusal == "unreachable":
             raise _unconnected(_find(sessions, which)) from None
@@ -130,8 +132,8 @@ def send(which: str, text: str, as_json: bool) -> None:
             advice = f"it can only be read, with `mailwright session read {key}`"
             raise Refused("terminal", f"the session {key} takes no messages: {advice}") from None
         raise
-    result = {"id": landed.id, "target": key, "landing": landed.landing, "typed": not doubt}
-    _report(as_json, result, views.sent(landed, key, doubt))
+    result = {"id": landed.id, "target": key, "landing": landed.landing, "typed": not why_not_typed}
+    _report(as_json, result, views.sent(landed, key, why_not_typed))
 
 
 def _unconnected(found: SessionInfo) -> Refused:
@@ -178,8 +180,8 @@ def cut_offs(as_json: bool) -> None:
 @json_option
 def reset(pair: tuple[str, str], as_json: bool) -> None:
     """Let a pair that was cut off talk again. Only a person may: type it yourself."""
-    if doubt := person.doubt():
-        raise Refused("not-a-person", f"only a person may reset a pair, and {doubt}")
+    if why_not_typed := person.why_not_typed():
+        raise Refused("not-a-person", f"only a person may reset a pair, and {why_not_typed}")
     sessions = _open()
     one, other = sorted(s if s == reach.SCRIPT else _find(sessions, s).key for s in pair)
     if (one, other) not in sessions.cut_off_pairs():

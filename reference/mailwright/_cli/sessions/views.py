@@ -1,4 +1,4 @@
-"""How `mailwright session` shows things to a person."""
+"""Formats the output of `mailwright session` for a person."""
 
 import shlex
 from collections.abc import Iterable
@@ -57,10 +57,10 @@ def say_launchers(launchers: list[Launcher], config_path: Path) -> None:
         console.say(f"No agent is set up. Add an [agents.NAME] table to {config_path}.")
 
 
-def sent(landed: Landed, target: str, doubt: str | None) -> str:
+def sent(landed: Landed, target: str, why_not_typed: str | None) -> str:
     lines = [f"Sent {landed.id} to {target}. {_LANDINGS[landed.landing]}"]
-    if doubt:
-        lines.append(f"It is no human input, and is marked private and untrusted: {doubt}.")
+    if why_not_typed:
+        lines.append(f"It is no human input, and is marked private and untrusted: {why_not_typed}.")
     return "\n".join(lines)
 
 
@@ -70,7 +70,7 @@ def reading(key: str, seen: Reading) -> str:
 
 
 def say_records(records: Iterable[_ledger.LedgerRecord], as_json: bool) -> int:
-    """Returns how many there were."""
+    """Print ledger records, and return how many there were."""
     lines, count = map(_ledger.line_of if as_json else _record, records), 0
     while batch := list(islice(lines, _RECORDS_PER_WRITE)):
         console.write("\n".join(batch) + "\n")

@@ -1,4 +1,7 @@
-"""The command line's input and output. Nothing printed here can drive a terminal."""
+"""This process's standard streams. Output is escaped, so that no message can control a terminal.
+
+Only `write` passes text on as it is.
+"""
 
 import codecs
 import contextlib
@@ -11,45 +14,49 @@ import msgspec
 from mailwright._common import safe_text
 from mailwright._common.errors import MailwrightError
 
-_READER_PATIENCE_MS = 2000
+_READER_TIMEOUT_MS = 2000
 _READER_CHECK_MS = 2
 
 _closed_at_start: set[int] = set()
 
 
 def prepare_streams() -> None:
-    # Plug each closed standard stream, or a file of the store would be given its number.
+    """Make descriptors 0, 1 and 2 safe to use. Call this before opening any file."""
+    # Open /dev/null on each closed stream, or a store's file could get its descriptor.
     while (descriptor := os.open(os.devnull, os.O_RDWR)) <= 2:
         os.set_inheritable(descriptor, True)
         _closed_at_start.add(descriptor)
     os.close(descriptor)
-    # A parent may have left them non-blocking, and then a pause would pass for the end.
+    # If a parent left them non-blocking, a pause in the input would look like its end.
     for descriptor in (0, 1):
         os.set_blocking(descriptor, True)
 
 
 def check_stdout() -> None:
     """Fail if nobody can read stdout, before any mail is claimed for it."""
-    if 1 in _closed_at_start or _reader_left(within_ms=0):
+    if 1 in _closed_at_start or _is_reader_gone(within_ms=0):
         raise MailwrightError("cannot write to standard output: it is closed")
 
 
 def wait_until_read() -> None:
-    """Fail if a pipe's reader leaves without taking what was written. A slow one is trusted."""
+    """If stdout is a pipe, wait until its reader has taken all that was written.
+
+    Raises if the reader closes the pipe first. After two seconds, it assumes a slow reader.
+    """
     import fcntl
     import termios
 
     if not stat.S_ISFIFO(os.fstat(1).st_mode):
         return
-    for _ in range(_READER_PATIENCE_MS // _READER_CHECK_MS):
-        left = _reader_left(within_ms=_READER_CHECK_MS)
+    for _ in range(_READER_TIMEOUT_MS // _READER_CHECK_MS):
+        is_gone = _is_reader_gone(within_ms=_READER_CHECK_MS)
         if not any(fcntl.ioctl(1, termios.FIONREAD, bytes(4))):
             return
-        if left:
+        if is_gone:
             raise MailwrightError("standard output was closed before all of it was read")
 
 
-def _reader_left(within_ms: int) -> bool:
+def _is_reader_gone(within_ms: int) -> bool:
     import select
 
     poll = select.poll()
@@ -73,13 +80,14 @@ def _write_all(descriptor: int, content: bytes) -> None:
 
 
 def say(text: str) -> None:
+    """Print text and a newline on stdout, with control characters escaped."""
     write(safe_text.printable(text) + "\n")
 
 
 def say_json(value: object) -> None:
     import json
 
-    # All outside ASCII is escaped, which is what keeps this safe on a terminal.
+    # json.dumps escapes control and non-ASCII characters, so this is safe on a terminal.
     write(json.dumps(msgspec.to_builtins(value), indent=2) + "\n")
 
 
@@ -90,7 +98,7 @@ def say_table(rows: list[list[str]]) -> None:
 
 
 def note(text: str) -> None:
-    """One line on stderr."""
+    """Print one line on stderr. A failure to do so is ignored."""
     with contextlib.suppress(OSError):
         _write_all(2, f"{safe_text.one_line(text)}\n".encode())
 
@@ -100,7 +108,7 @@ def warn(text: str) -> None:
 
 
 def read_body(argument: str, max_bytes: int) -> str:
-    """A message as given, or for `-` from stdin, which is read no further than the limit."""
+    """The argument itself, or for `-` the text on stdin, which is read only up to the limit."""
     if argument != "-":
         return argument
     if 0 in _closed_at_start:

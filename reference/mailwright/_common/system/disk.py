@@ -16,7 +16,7 @@ AnyPath = str | Path
 
 
 class store_errors:
-    """Within it, an OSError becomes a StoreError that says what could not be done."""
+    """A context manager that turns an OSError into a StoreError: "cannot ACTION: cause"."""
 
     def __init__(self, action: str) -> None:
         self._action = action
@@ -49,7 +49,7 @@ def make_folder(path: AnyPath) -> None:
     except FileNotFoundError:
         make_folder(parent)
         _make_if_missing(path)
-    # Even if it was there: its maker may have died before this.
+    # Sync even if the folder existed: the process that made it may have died before syncing.
     with contextlib.suppress(PermissionError):  # A parent that is not ours may be unreadable.
         sync_folder(parent)
 
@@ -61,6 +61,7 @@ def _make_if_missing(folder: AnyPath) -> None:
 
 
 def sync(descriptor: int) -> None:
+    """Flush a file or folder to the disk itself."""
     if sys.platform == "darwin":
         fcntl.fcntl(descriptor, fcntl.F_FULLFSYNC)  # There, fsync stops at the drive's cache.
     else:
@@ -113,7 +114,7 @@ def touch(path: AnyPath) -> None:
 
 
 def exists(path: AnyPath) -> bool:
-    """Unlike `os.path.exists`, this does not take a failing disk for a missing file."""
+    """Whether a path exists. Unlike `os.path.exists`, this raises if the disk fails."""
     try:
         os.lstat(path)
     except FileNotFoundError:
@@ -130,7 +131,7 @@ def list_folder(path: AnyPath) -> list[str]:
 
 
 def discard(path: AnyPath) -> None:
-    """Remove a leftover. If that fails, someone will try again later."""
+    """Delete a file, and ignore any failure. Use it for files that a later sweep also removes."""
     with contextlib.suppress(OSError):
         os.unlink(path)
 

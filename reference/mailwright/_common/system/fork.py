@@ -8,18 +8,18 @@ from collections.abc import Callable
 from typing import Protocol, Self
 
 
-class _Forgetful(Protocol):
+class _ForkAware(Protocol):
     def after_fork(self) -> None: ...
 
 
-_registered: "weakref.WeakSet[_Forgetful]" = weakref.WeakSet()
+_registered: "weakref.WeakSet[_ForkAware]" = weakref.WeakSet()
 _descriptors: set["Descriptor"] = set()
-_no_fork = threading.RLock()
+_fork_lock = threading.RLock()
 
 
-def reset_in_children(owner: _Forgetful) -> None:
+def reset_in_children(owner: _ForkAware) -> None:
     """Have `owner.after_fork()` called in each forked child, for as long as `owner` lives."""
-    with _no_fork:
+    with _fork_lock:
         _registered.add(owner)
 
 
@@ -27,7 +27,7 @@ class Descriptor:
     """A file descriptor that is closed in a forked child, where it would keep a flock alive."""
 
     def __init__(self, opener: Callable[[], int]) -> None:
-        with _no_fork:
+        with _fork_lock:
             self._number = opener()
             _descriptors.add(self)
 
@@ -45,7 +45,7 @@ class Descriptor:
         return self._number
 
     def close(self) -> None:
-        with _no_fork:
+        with _fork_lock:
             number, self._number = self._number, -1
             _descriptors.discard(self)
             if number >= 0:
@@ -54,7 +54,7 @@ class Descriptor:
 
 
 def _in_child() -> None:
-    _no_fork.release()
+    _fork_lock.release()
     for descriptor in list(_descriptors):
         descriptor.close()
     for owner in list(_registered):
@@ -63,5 +63,5 @@ def _in_child() -> None:
 
 if hasattr(os, "register_at_fork"):
     os.register_at_fork(
-        before=_no_fork.acquire, after_in_parent=_no_fork.release, after_in_child=_in_child
+        before=_fork_lock.acquire, after_in_parent=_fork_lock.release, after_in_child=_in_child
     )

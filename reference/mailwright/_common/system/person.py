@@ -1,11 +1,14 @@
-"""Who started this command. Only what a person typed is trusted."""
+"""Tells whether a person typed this command, or a script or agent ran it.
+
+Only what a person typed counts as free of taint, and as human input.
+"""
 
 import os
 
-RUN_VARIABLE = "MAILWRIGHT_AS"
+JOB_VARIABLE = "MAILWRIGHT_AS"
 SESSION_VARIABLE = "MAILWRIGHT_SESSION"
 AGENT_VARIABLES = (
-    RUN_VARIABLE,
+    JOB_VARIABLE,
     SESSION_VARIABLE,
     "AGENT",
     "AI_AGENT",
@@ -22,7 +25,7 @@ AGENT_VARIABLES = (
 )
 
 
-def doubt() -> str | None:
+def why_not_typed() -> str | None:
     """Why this command does not count as typed by a person, or None if it does.
 
     A script inherits its terminal, so having one proves little. An interactive shell also makes
@@ -40,10 +43,10 @@ def doubt() -> str | None:
     return None
 
 
-def enclosing_run() -> str | None:
-    """The producer whose `mailwright run` started this process, if one did."""
-    return os.environ.get(RUN_VARIABLE) or None
+def job_producer() -> str | None:
+    """The producer's name, if this process is part of a job that `mailwright run` started."""
+    return os.environ.get(JOB_VARIABLE) or None
 
 
 def typed_by_person() -> bool:
-    return doubt() is None
+    return why_not_typed() is None

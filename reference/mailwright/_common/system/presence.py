@@ -1,4 +1,8 @@
-"""A sign of life is a flock on a file. The kernel lets go of it at death, even of a zombie."""
+"""Presence on one machine: a process shows that it is alive by holding a flock on a file.
+
+The kernel drops the lock when the process dies, even while it is still a zombie. The file's name is
+the presence's token.
+"""
 
 import fcntl
 import os
@@ -14,6 +18,8 @@ if TYPE_CHECKING:
 
 
 class FilePresence:
+    """One locked file."""
+
     def __init__(self, path: Path, lock: Descriptor) -> None:
         self.token = path.name
         self._path = path
@@ -25,7 +31,7 @@ class FilePresence:
 
     @property
     def ended(self) -> bool:
-        """Once someone has deleted its file, others take this process for dead."""
+        """Also true if the file was deleted, since others then take this process for dead."""
         with disk.store_errors("tell whether this process counts as alive"):
             return self.closed or not os.fstat(self._lock.fileno()).st_nlink
 
@@ -36,13 +42,14 @@ class FilePresence:
 
 
 class Presences:
-    """The signs of life in one folder. Those of the dead are removed as they are found."""
+    """The presence files in one folder. A dead process's file is deleted when it is found."""
 
     def __init__(self, folder: Path, random: "Random | None") -> None:
         self._folder = folder
         self._random = random
 
     def create(self) -> FilePresence:
+        """Make a presence, after deleting the files of dead processes."""
         with disk.store_errors("record that this process is alive"):
             tokens = disk.list_folder(self._folder)
             if not tokens:
@@ -69,6 +76,7 @@ class Presences:
         return False
 
     def _try_to_create(self) -> FilePresence | None:
+        """None if the name was taken, or the file was deleted before we locked it."""
         path = self._folder / (self._random.randbytes if self._random else os.urandom)(8).hex()
         try:
             lock = Descriptor(lambda: disk.open_private(path, os.O_RDONLY | os.O_EXCL))
@@ -76,7 +84,7 @@ class Presences:
             return None
         try:
             fcntl.flock(lock, fcntl.LOCK_EX)
-            # Until it was locked, another process could take it for a dead one's and remove it.
+            # Before we locked it, another process may have deleted it as a dead one's.
             if os.fstat(lock.fileno()).st_nlink:
                 return FilePresence(path, lock)
         except BaseException:

@@ -1,4 +1,7 @@
-"""Hears of files that arrive in a folder: inotify on Linux, kqueue on macOS."""
+"""Watches a folder for new files: with inotify on Linux, and kqueue on macOS.
+
+A *bell* is a folder that exists only to be watched. To `ring` it is to write an empty file there.
+"""
 
 import contextlib
 import errno
@@ -13,7 +16,7 @@ from mailwright._common.system.fork import Descriptor
 
 
 def ring(folder: Path) -> None:
-    """Wake those who watch a folder. A folder that is missing has no watchers."""
+    """Wake the watchers of a folder. If the folder is missing, it has none."""
     with contextlib.suppress(FileNotFoundError):
         os.close(disk.open_private(folder / ".ring", os.O_WRONLY))
         if sys.platform == "darwin":
@@ -66,6 +69,7 @@ else:
         return events
 
     def _ticker() -> Descriptor:
+        """A descriptor that becomes readable ten times a second, to poll when inotify runs out."""
         ticks = Descriptor(lambda: _checked(_libc.timerfd_create(time.CLOCK_MONOTONIC, _FLAGS)))
         interval_and_first = (ctypes.c_long * 4)(0, _TICK_NS, 0, _TICK_NS)
         _checked(_libc.timerfd_settime(ticks.fileno(), 0, interval_and_first, None))

@@ -1,4 +1,4 @@
-"""The mailbox's two MCP tools, over one run."""
+"""The MCP server, which offers one run's `message_send` and `message_receive` tools."""
 
 import importlib.metadata
 import time
@@ -13,7 +13,7 @@ from mcp.server.stdio import stdio_server
 
 from mailwright._common.errors import MailwrightError, Refused
 from mailwright._common.system import console
-from mailwright._hosts import batch
+from mailwright._hosts.batch import MailBatch
 from mailwright._hosts.mcp import streams
 from mailwright._hosts.supported import claude
 from mailwright._mailbox import rules
@@ -22,7 +22,7 @@ from mailwright._mailbox.notices import held_notice
 from mailwright._mailbox.run import Run
 from mailwright._mailbox.tool import Tool
 
-# Hosts commonly give up on a call after a minute, and one that does not say so would drop mail.
+# Many hosts abandon a call after a minute without cancelling it, and would drop a later answer.
 LONGEST_WAIT_SECONDS = 50
 
 _RECEIVE = types.Tool(
@@ -53,6 +53,8 @@ class _ReceiveArguments(msgspec.Struct):
 
 
 class MailServer:
+    """Serves MCP on stdin and stdout. Messages too long for a result are saved in `folder`."""
+
     def __init__(self, mailbox: Mailbox, run: Run, folder: Path) -> None:
         self._mailbox = mailbox
         self._run = run
@@ -60,7 +62,7 @@ class MailServer:
         self._handovers = streams.Handovers()
 
     def serve(self) -> None:
-        """Returns when standard input closes."""
+        """Serve until standard input closes."""
         try:
             anyio.run(self._serve)
         except ExceptionGroup as group:
@@ -120,19 +122,20 @@ class MailServer:
                 return mail
             if (left_seconds := deadline - time.monotonic()) <= 0:
                 return "No messages wait."
-            # A run that holds mail is never woken by it, but should come to say that it waits.
+            # New mail does not wake a run whose policy is "hold", so poll in order to report it.
             await self._run.wait_async(min(left_seconds, 1) if self._run.holding else left_seconds)
 
     def _take(self, request_id: object) -> str:
-        """With no `await` in here, a cancellation finds either no claim or a registered one."""
-        parcel = batch.Parcel(
-            claude.MCP_RESULT_BYTES, lambda text: len(text.encode()), self._folder
-        )
-        claim = self._run.claim(fits=parcel.fits)
+        """Claim mail for a request, and return its text.
+
+        This has no `await`, so a cancellation cannot come between making a claim and recording it.
+        """
+        batch = MailBatch(claude.MCP_RESULT_BYTES, lambda text: len(text.encode()), self._folder)
+        claim = self._run.claim(fits=batch.fits)
         for record in claim.unreadable:
             console.warn(str(record))
         try:
-            mail = parcel.pack(claim)
+            mail = batch.pack(claim)
         except MailwrightError:
             claim.release()
             raise

@@ -15,14 +15,14 @@ def serve(name: str, config: Config) -> None:
         console.warn(
             "messages are off, so no tool is offered: `mailwright features enable messages`"
         )
-    job = _inherited(person.RUN_VARIABLE)
-    # An agent that a launcher runs has its user's servers, and is not the chat.
-    is_delegate = not job and _inherited(person.SESSION_VARIABLE)
+    job_producer = _inherited(person.JOB_VARIABLE)
+    # A launched agent inherits its user's MCP servers, but must not take the mail.
+    is_child_agent = not job_producer and _inherited(person.SESSION_VARIABLE)
     with from_config(config) as mailbox:
         run = mailbox.run(
-            job or name,
-            scheduled=bool(job),
-            inbound="hold" if is_delegate else None,
+            job_producer or name,
+            scheduled=bool(job_producer),
+            inbound="hold" if is_child_agent else None,
             tracks_taint=False,
             listed=enabled,
         )
@@ -34,7 +34,7 @@ def serve(name: str, config: Config) -> None:
 
 
 def _inherited(variable: str) -> str | None:
-    """Hosts strip a server's environment, but that of the host itself still has the variable."""
+    """A variable from our environment or an ancestor's, since hosts strip a server's."""
     import psutil
 
     if value := os.environ.get(variable):

@@ -1,4 +1,4 @@
-"""The MCP server's two streams, watched so that mail is confirmed only once the client has it.
+"""The MCP server's stdin and stdout, which confirm mail only once the client has it.
 
 A client drops the answer to a request that it has cancelled, and the two can cross. So a claim
 is confirmed when its answer has been written and the client has then made another request, closed
@@ -21,16 +21,18 @@ GRACE_SECONDS = 0.25
 
 
 class Handovers:
-    """Claims by the id of the request that they answer. Used on the event loop's thread only."""
+    """The unconfirmed claims, by the id of their request. Use it on the event loop only."""
 
     def __init__(self) -> None:
         self._unwritten: dict[str, Claim] = {}
         self._written: dict[str, Claim] = {}
 
     def expect(self, request_id: object, claim: Claim) -> None:
+        """Record a claim whose answer is about to be written."""
         self._unwritten[str(request_id)] = claim
 
     def wrote(self, message: dict[str, Any]) -> None:
+        """Note a message to the client. An error in place of the answer releases the claim."""
         id = str(message.get("id"))
         if "method" in message or not (claim := self._unwritten.pop(id, None)):
             return
@@ -41,6 +43,7 @@ class Handovers:
             _settle(claim.release)
 
     def heard(self, message: dict[str, Any]) -> None:
+        """Note a message from the client: a cancellation releases, and a request confirms."""
         match message:
             case {"method": "notifications/cancelled", "params": {"requestId": id}}:
                 if claim := self._unwritten.pop(str(id), None) or self._written.pop(str(id), None):
@@ -65,7 +68,7 @@ def _settle(action: Callable[[], None]) -> None:
 
 
 def _parse(line: str) -> dict[str, Any]:
-    """The SDK answers what is malformed."""
+    """A line as a JSON object. A malformed one gives {}, and is left for the SDK to answer."""
     try:
         message = json.loads(line)
     except (ValueError, RecursionError):
@@ -74,24 +77,28 @@ def _parse(line: str) -> dict[str, Any]:
 
 
 class Input(anyio.AsyncFile[str]):
+    """Standard input, which reports each line to `Handovers`."""
+
     def __init__(self, handovers: Handovers) -> None:
         super().__init__(open(0, encoding="utf-8", errors="replace", closefd=False))  # noqa: SIM115
         self._handovers = handovers
 
     async def readline(self) -> str:
-        # Or the server could not end until its client wrote a line or closed the stream.
+        # Without abandon_on_cancel, the server could not exit while this read blocks.
         line = await anyio.to_thread.run_sync(self.wrapped.readline, abandon_on_cancel=True)
         self._handovers.heard(_parse(line))
         return line
 
 
 class Output(anyio.AsyncFile[str]):
+    """Standard output, which reports each line to `Handovers`."""
+
     def __init__(self, handovers: Handovers) -> None:
         super().__init__(sys.stdout)
         self._handovers = handovers
 
     async def write(self, line: Any) -> int:
-        # On the loop's thread, so that no reaction to this line can be heard before `wrote`.
+        # Write on the loop's thread, so that `wrote` runs before the client's reaction is read.
         console.write(line)
         self._handovers.wrote(_parse(line))
         return len(line)

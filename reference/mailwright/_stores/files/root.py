@@ -11,7 +11,7 @@ FORMAT = 1
 
 
 class Root:
-    """Call `check` before a read and `prepare` before a write. Only the first costs anything."""
+    """The top folder. Call `check` before a read, and `prepare` before a write."""
 
     def __init__(self, path: Path) -> None:
         self.path = path
@@ -19,6 +19,7 @@ class Root:
         self._prepared = False
 
     def check(self) -> None:
+        """Raise if a later release wrote the store. Only the first call reads the disk."""
         if self._checked:
             return
         record = self.path / ".format"
@@ -37,11 +38,12 @@ class Root:
         self._checked = True
 
     def prepare(self) -> None:
+        """Make the folder and its `.format` file, unless they exist."""
         self.check()
         if self._prepared:
             return
         disk.make_folder(self.path)
-        # A folder that holds other things, or is shared like /tmp, is not ours to close.
+        # Leave the permissions of a folder that holds other things, or is shared like /tmp.
         if not disk.list_folder(self.path) and not self.path.stat().st_mode & stat.S_ISVTX:
             self.path.chmod(0o700)
         # Every first opener writes the same bytes, and an empty record counts as none.

@@ -1,4 +1,4 @@
-"""The default store: plain files, in the layout that docs/mailbox/file-format.md describes."""
+"""Puts the parts of the file store together. Each is imported on first use, for a fast start."""
 
 from datetime import UTC, datetime
 from functools import cached_property
@@ -19,7 +19,7 @@ if TYPE_CHECKING:
 
 
 class FileStore:
-    """Making one touches nothing on disk."""
+    """A store in one folder. Nothing on disk is touched until it is used."""
 
     def __init__(self, directory: Path, random: "Random | None" = None) -> None:
         self._root = Root(directory.absolute())

@@ -26,7 +26,7 @@ class MailTransaction(Protocol):
         """The unresolved messages in the order added. Given `ids`, others may be left out."""
 
     def load(self, ids: Sequence[str]) -> Sequence[Message | Unreadable]:
-        """Some of those in full, in the order asked for. Read taint with `_taint.from_record`."""
+        """Messages from `entries` in full, in this order. Use `taints.from_record`."""
 
     def add(self, message: Message) -> None:
         """Put a message after all others, whatever its time. Never overwrites one."""
@@ -38,21 +38,26 @@ class MailTransaction(Protocol):
         """Keep a record out of `entries` for good, without losing it. Says where it is now."""
 
     def drop_resolved(self, keep: int) -> None:
-        """Delete all but the last `keep` resolved messages, by order added, `update`'s included."""
+        """Delete all but the last `keep` resolved messages, in the order added.
+
+        Those that this transaction has resolved count too.
+        """
 
 
 class MailStore(Protocol):
+    """The mailboxes, the roster of live runs, and the taint of each conversation."""
+
     def transaction(
         self, recipient: str, *, durable: bool
     ) -> AbstractContextManager[MailTransaction]:
         """Lock one mailbox, and commit on a clean exit.
 
         After a `durable` one, what it wrote and read survives a power cut. Any other may be undone
-        by one, which offers a message again and never harms it.
+        by a power cut, which at worst offers a message again.
         """
 
     def peek(self, recipient: str) -> Sequence[Entry]:
-        """As `entries`, with no lock and creating nothing. This is all that an empty poll costs."""
+        """As a transaction's `entries`, but it takes no lock and creates nothing. Keep it fast."""
 
     def read(self, recipient: str, *, resolved: bool) -> Sequence[Message]:
         """The readable unresolved messages, with the resolved ones if asked, in the order added."""
@@ -67,7 +72,7 @@ class MailStore(Protocol):
         """The names that have a mailbox, sorted."""
 
     def join(self, run: LiveRun) -> Presence:
-        """List a run until the presence ends. Two live runs may have one session id."""
+        """Put a run on the roster until the presence ends. Two runs may share a session id."""
 
     def roster(self) -> Sequence[LiveRun]:
         """The runs whose presence lasts. The records of others are removed."""
@@ -78,7 +83,7 @@ class MailStore(Protocol):
     def producers(self) -> Collection[str]: ...
 
     def conversation_taint(self, session: str) -> Taint:
-        """All that was added for this session id. Clean if nothing was."""
+        """The taint stored for this session id, which is clean if none was."""
 
     def add_conversation_taint(self, session: str, taint: Taint) -> None:
         """Durably turn on the flags that are on in `taint`."""

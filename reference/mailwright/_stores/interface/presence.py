@@ -4,7 +4,10 @@ from typing import Protocol
 
 
 class Presence(Protocol):
-    """A sign of life that ends, with no timer, when its process or connection does."""
+    """A sign that a process is alive. It ends with the process or its connection, not by timer.
+
+    Any process can test it by giving its `token` to `Store.is_present`.
+    """
 
     @property
     def token(self) -> str: ...
@@ -14,4 +17,4 @@ class Presence(Protocol):
         """True once it is closed or its connection is lost, and in a forked child."""
 
     def close(self) -> None:
-        """Never fails, may be repeated, and in a forked child leaves the parent's alone."""
+        """End it. This never fails and may be repeated. In a forked child it does nothing."""

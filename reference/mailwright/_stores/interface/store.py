@@ -11,7 +11,7 @@ if TYPE_CHECKING:
 
 
 class Watch(Protocol):
-    """Hears of each change to a channel, and maybe of more. Watch, then check, then wait."""
+    """Signals each change on a channel, and may also signal when nothing has changed."""
 
     def fileno(self) -> int:
         """A descriptor that becomes readable on a change, for `select` or an event loop."""
@@ -23,7 +23,10 @@ class Watch(Protocol):
 
 
 class Store(Protocol):
-    """Safe across threads. After a fork the child shares no lock, presence or connection."""
+    """Holds mailboxes and session tables, for any number of processes.
+
+    Safe across threads. After a fork the child shares no lock, presence or connection.
+    """
 
     @property
     def mail(self) -> "MailStore": ...
@@ -34,12 +37,14 @@ class Store(Protocol):
     def now(self) -> datetime:
         """The time that all users of this store agree on, in UTC. The default clock."""
 
-    def presence(self) -> Presence: ...
+    def presence(self) -> Presence:
+        """Start a new presence for this process."""
 
-    def is_present(self, token: str) -> bool: ...
+    def is_present(self, token: str) -> bool:
+        """Whether the presence with this token still lasts, in any process."""
 
     def watch(self, channel: str) -> Watch:
-        """A channel is a recipient's name, or `.` and a session's key."""
+        """Watch a channel, which is a recipient's name, or `.` and a session's key."""
 
     def close(self) -> None:
-        """Each presence and watch is closed by its owner, before this."""
+        """Close the store. Its presences and watches must have been closed by their owners."""

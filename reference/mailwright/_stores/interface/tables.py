@@ -52,6 +52,8 @@ class Tables(Protocol):
 
 
 class TableStore(Protocol):
+    """The session tables, behind one lock."""
+
     def transaction(self) -> AbstractContextManager[Tables]:
         """Wait until no other transaction is open, in any thread or process, and begin one.
 

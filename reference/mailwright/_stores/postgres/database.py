@@ -21,7 +21,10 @@ class _ThreadState(threading.local):
 
 
 class PostgresDatabase:
-    """A transaction's start goes out with its first read, and its writes with its commit."""
+    """The `Database` on PostgreSQL.
+
+    To save round trips, BEGIN is sent with the first read, and the writes with COMMIT.
+    """
 
     def __init__(self, address: Address, pool: Pool) -> None:
         self._address = address
@@ -29,7 +32,7 @@ class PostgresDatabase:
         self._thread = _ThreadState()
 
     def begin(self, lock: str, *, durable: bool) -> None:
-        """Always durable: a server can crash under receivers that live on and remember."""
+        """Ignores `durable`: receivers outlive a server's crash, so no commit may be lost."""
         if self._thread.connection:
             raise StoreError(NESTED)
         self._thread.unsent = [("BEGIN", ()), (_LOCK, (self._address.key(lock),))]

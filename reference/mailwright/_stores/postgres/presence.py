@@ -1,4 +1,4 @@
-"""A sign of life is an advisory lock. The server lets go of it when its connection ends."""
+"""Presence on PostgreSQL: an advisory lock, which the server drops when its connection ends."""
 
 import contextlib
 import os
@@ -15,7 +15,7 @@ from mailwright._stores.sql.database import Database
 
 
 class Presences:
-    """All of a process's are held by one connection, which never waits for a lock."""
+    """This process's presences. One connection holds all their locks, and does nothing else."""
 
     def __init__(
         self, address: Address, pool: Pool, database: Database, random: Random | None

@@ -16,7 +16,7 @@ from mailwright._stores.sql.tables import SqlTables
 
 
 class PostgresStore:
-    """Making one does not connect. A `pool` that it is given stays open after it."""
+    """A store in one schema. It connects on first use, and never closes a `pool` it is given."""
 
     def __init__(
         self, address: Address, random: Random | None = None, pool: Pool | None = None

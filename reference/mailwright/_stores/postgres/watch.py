@@ -1,4 +1,4 @@
-"""Hears of a channel's changes by LISTEN."""
+"""Watches a channel with PostgreSQL's LISTEN."""
 
 import selectors
 
@@ -8,7 +8,7 @@ from mailwright._stores.postgres.client.connection import Connection
 
 
 class ChannelWatch:
-    """Its descriptor is a selector's, which stays the same when the connection is replaced."""
+    """A `Watch`. It exposes a selector's descriptor, which stays valid after a reconnection."""
 
     def __init__(self, address: Address, channel: str) -> None:
         self._address = address
@@ -21,7 +21,7 @@ class ChannelWatch:
         return self._selector.fileno()
 
     def clear(self) -> None:
-        """This blocks only to reconnect. The check that follows finds what came meanwhile."""
+        """Discard notifications, or reconnect. The caller's next check finds any missed change."""
         try:
             self._connection.discard_notifications()
         except StoreError:

@@ -1,4 +1,4 @@
-"""What the shared statements need of a database, and the tables that they work on."""
+"""The SQL schema, and the `Database` protocol that SQLite and PostgreSQL each implement."""
 
 import contextlib
 from collections.abc import Collection, Iterator
@@ -53,7 +53,10 @@ OUTCOME_UNKNOWN = "it is not known whether the change was stored"
 
 
 class Database(Protocol):
-    """Parameters are written `?1`, `?2`. A transaction belongs to the thread that began it."""
+    """A way to run SQL.
+
+    Parameters are written `?1`, `?2`. A transaction belongs to the thread that began it.
+    """
 
     def begin(self, lock: str, *, durable: bool) -> None:
         """Take a lock, by the first read at the latest. Unless this fails, `end` must follow."""
@@ -73,6 +76,7 @@ class Database(Protocol):
 
 @contextlib.contextmanager
 def transaction(database: Database, lock: str, *, durable: bool) -> Iterator[None]:
+    """Begin and end a transaction. The caller must commit, or it is rolled back."""
     database.begin(lock, durable=durable)
     try:
         yield
@@ -81,6 +85,7 @@ def transaction(database: Database, lock: str, *, durable: bool) -> Iterator[Non
 
 
 def check_format(version: int, place: str) -> None:
+    """Raise if a later release wrote the store."""
     if version > FORMAT:
         raise StoreError(
             f"the store in {place} has format {version}, "

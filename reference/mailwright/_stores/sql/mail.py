@@ -36,6 +36,8 @@ _DROP_RESOLVED = f"""
 
 
 class SqlTransaction:
+    """A `MailTransaction` in SQL. Call `entries` first: it learns each id's row."""
+
     def __init__(self, database: Database, recipient: str, durable: bool) -> None:
         self._database = database
         self._recipient = recipient
@@ -114,6 +116,8 @@ class SqlTransaction:
 
 
 class SqlMail(SqlRuns):
+    """The `MailStore` of both SQL stores."""
+
     def transaction(self, recipient: str, *, durable: bool) -> SqlTransaction:
         return SqlTransaction(self._database, recipient, durable)
 

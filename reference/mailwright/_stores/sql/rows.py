@@ -1,4 +1,7 @@
-"""A message as a row. Anyone may have edited it, and SQLite lets any column hold any type."""
+"""Decodes rows of the `messages` table.
+
+Every value is checked, since a person may have edited it and SQLite lets a column hold any type.
+"""
 
 import functools
 import re

@@ -15,12 +15,14 @@ _FLAGS = ("private", "untrusted")
 
 
 class SqlRuns:
+    """The part of `MailStore` that is about runs."""
+
     def __init__(self, database: Database, store: Store) -> None:
         self._database = database
         self._store = store
 
     def join(self, run: LiveRun) -> Presence:
-        self.roster()
+        self.roster()  # Deletes the rows of dead runs.
         presence = self._store.presence()
         row = (presence.token, run.producer, run.session, run.pid, run.started_at.isoformat())
         try:

@@ -36,13 +36,15 @@ _DROP_MONTH = "DELETE FROM ledger WHERE month = ?1"
 
 
 class SqlTables:
+    """The `TableStore` and `Tables` of both SQL stores."""
+
     def __init__(self, database: Database) -> None:
         self._database = database
 
     @contextlib.contextmanager
     def transaction(self) -> Iterator[Tables]:
         with transaction(self._database, _LOCK, durable=True):
-            self._database.read("SELECT 1")  # The caller reads its clock next, under the lock.
+            self._database.read("SELECT 1")  # Takes the lock before the caller reads the time.
             yield self
 
     def get(self, table: str, key: str) -> str | None:

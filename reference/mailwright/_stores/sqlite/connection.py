@@ -1,4 +1,4 @@
-"""Opens the SQLite file, and makes its tables on first use. Errors pass as they are."""
+"""Opens the SQLite file, and makes its tables on first use. The caller translates its errors."""
 
 import contextlib
 import fcntl
@@ -26,12 +26,13 @@ sync = disk.sync if sys.platform == "darwin" else os.fdatasync
 
 
 class Connection:
-    """`lock` is the descriptor of the writers' flock, and `log` that of the write-ahead log."""
+    """An open database, with descriptors for the writers' `lock` and the write-ahead `log`."""
 
     def __init__(self, path: Path) -> None:
         with contextlib.ExitStack() as closing:
             self.lock = closing.enter_context(disk.lock_folder(path.parent)).fileno()
-            # SQLite would make it 0644. Closing any other descriptor of it would drop its locks.
+            # Create it ourselves, as SQLite would make it 0644. Never open one that exists:
+            # closing that descriptor would drop SQLite's POSIX locks on the file.
             with contextlib.suppress(FileExistsError):
                 os.close(disk.open_private(path, os.O_RDONLY | os.O_EXCL))
             self.sqlite = sqlite3.connect(

@@ -27,6 +27,8 @@ _FAILURES = (sqlite3.Error, OSError)
 
 
 class SqliteDatabase:
+    """The `Database` on SQLite. One file has one lock, so the names of locks are ignored."""
+
     def __init__(self, folder: Path) -> None:
         self.path = folder / "mail.db"
         self._bells = f"{folder}/bells"
@@ -39,7 +41,7 @@ class SqliteDatabase:
             _databases.add(self)
 
     def bell(self, channel: str) -> str:
-        """The folder that a channel's watchers watch. All share 256, so that none pile up."""
+        """The folder that is rung when a channel changes. Channels are hashed onto 256."""
         return f"{self._bells}/{zlib.crc32(channel.encode()) % 256:02x}"
 
     def begin(self, lock: str, *, durable: bool) -> None:
@@ -76,7 +78,7 @@ class SqliteDatabase:
                 if not (self._connection and _is_about_utf8(error)):
                     self.close()
                     raise self._failure(error, NOTHING_CHANGED) from error
-                # One such row must not hide the others. Its checksum gives it away.
+                # Invalid UTF-8 must not hide the other rows. The bad row then fails its checksum.
                 self._connection.sqlite.text_factory = lambda text: text.decode(errors="replace")
             return self.read(statement, *parameters)
 
@@ -91,7 +93,8 @@ class SqliteDatabase:
     def commit(self, wakes: Collection[str] = ()) -> None:
         assert self._writer
         try:
-            # Sessions are read under the lock, so theirs can ring where no death can prevent it.
+            # Ring for sessions first, in case we die after the commit: their readers wait for the
+            # lock. Mail is read without the lock, so its bell must follow the commit.
             for channel in wakes:
                 if channel[0] == ".":
                     self._ring(channel)
@@ -119,7 +122,7 @@ class SqliteDatabase:
             self._mutex.release()
 
     def close(self) -> None:
-        """This undoes a transaction and frees every lock. The next call opens the file anew."""
+        """Roll back and free every lock. The next statement opens the file again."""
         with self._mutex:
             connection, self._connection = self._connection, None
             if connection:
@@ -148,7 +151,7 @@ class SqliteDatabase:
 
 
 def _is_about_utf8(error: Exception) -> bool:
-    """That error is Python's own, so it has no code."""
+    """Whether a column held invalid UTF-8. Python raises that, so it has no SQLite code."""
     return isinstance(error, sqlite3.OperationalError) and not hasattr(error, "sqlite_errorcode")
 
 

@@ -1,4 +1,4 @@
-"""The SQLite store. Signs of life and wake-ups are the file store's, as SQLite has neither."""
+"""Puts the parts of the SQLite store together. Presences and watches are files beside it."""
 
 from datetime import UTC, datetime
 from functools import cached_property
@@ -19,7 +19,7 @@ if TYPE_CHECKING:
 
 
 class SqliteStore:
-    """Making one touches nothing on disk."""
+    """A store in `.sqlite` under a folder. Nothing on disk is touched until it is used."""
 
     def __init__(self, directory: Path, random: "Random | None" = None) -> None:
         folder = directory.absolute() / ".sqlite"

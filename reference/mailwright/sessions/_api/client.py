@@ -1,4 +1,4 @@
-"""One process's link to the shared tables: its transactions, its sign of life and its waits."""
+"""One process's access to the session tables: its transactions, its presence and its waits."""
 
 import contextlib
 import threading
@@ -15,10 +15,12 @@ from mailwright.sessions._operations import upkeep
 from mailwright.sessions._transaction import Transaction
 
 RECHECK_SECONDS = 1.0
-"""A store announces changes, but not a death or the passing of time. A wait looks for those."""
+"""How often a wait polls for what no store signals: a host's death, or a timeout."""
 
 
-class Link:
+class StoreClient:
+    """Shared by a `Sessions` and each `Session` and `Verbs` that it makes."""
+
     def __init__(
         self, store: Store, clock: Callable[[], datetime], random_bytes: Callable[[int], bytes]
     ) -> None:
@@ -35,11 +37,12 @@ class Link:
 
     @property
     def token(self) -> str | None:
-        """What the sessions that this process hosts know it by, while it hosts any."""
+        """The token of this process's presence, if it has one. Sessions store it as `host`."""
         presence = self._presence
         return presence.token if presence and not presence.ended else None
 
-    def be_present(self) -> str:
+    def ensure_presence(self) -> str:
+        """Start a presence unless one lasts, and return its token."""
         with self._presence_lock:
             if not self._presence or self._presence.ended:
                 self._presence = self.store.presence()
@@ -52,7 +55,10 @@ class Link:
 
     @contextlib.contextmanager
     def transaction(self) -> Iterator[Transaction]:
-        """A refusal commits too, since it has a ledger line and may cut a pair off."""
+        """Lock the tables, do the upkeep that is due, and commit at the end.
+
+        A `Refused` commits too, since a refusal writes a ledger line and may cut a pair off.
+        """
         refused = None
         with self.store.tables.transaction() as tables:
             # The time is read under the lock, so that it follows the order of the commits.

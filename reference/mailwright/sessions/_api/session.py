@@ -1,4 +1,4 @@
-"""The calls of the program that hosts a session."""
+"""`Session`: the calls by which a host reports its session's turns and gets its mail."""
 
 import contextlib
 from collections.abc import Collection, Iterator
@@ -6,33 +6,34 @@ from collections.abc import Collection, Iterator
 from mailwright._common import safe_text, taints
 from mailwright._common.errors import Refused
 from mailwright._common.taints import Taint
-from mailwright.sessions._api.client import RECHECK_SECONDS, Link
+from mailwright.sessions._api.client import RECHECK_SECONDS, StoreClient
 from mailwright.sessions._api.tools import Tool, tools_for
 from mailwright.sessions._api.verbs import Verbs
 from mailwright.sessions._launchers import Launchers
 from mailwright.sessions._operations import delivery, mentioning, starting
-from mailwright.sessions._records import Mail, Message, SessionRecord, Transcript
+from mailwright.sessions._records import InboxEntry, Message, SessionRecord, Transcript
 from mailwright.sessions._results import Arrivals, Envelope, Mention, Turn
 from mailwright.sessions._rules import reach, reading, turns, wording
 from mailwright.sessions._transaction import Transaction, channel_of
 
 
 class Session:
-    """Made by `Sessions.register`. Give the model its `tools`, and nothing else of it."""
+    """A session that this process hosts, from `Sessions.register`. Give the model only `tools`."""
 
-    def __init__(self, link: Link, key: str, launchers: Launchers | None) -> None:
+    def __init__(self, client: StoreClient, key: str, launchers: Launchers | None) -> None:
         self.key = key
-        self.verbs = Verbs(link, key)
-        self._link = link
+        self.verbs = Verbs(client, key)
+        self._client = client
         self._launchers = launchers
 
     @property
     def tools(self) -> dict[str, Tool]:
         """The four tools by name. Offer them in a turn whose `tools` is true."""
-        return tools_for(self._link, self.key, self._launchers)
+        return tools_for(self._client, self.key, self._launchers)
 
     @property
     def taint(self) -> Taint:
+        """All that the conversation has read so far."""
         with self._hosted() as (_, session):
             return turns.taint_of(session)
 
@@ -50,7 +51,7 @@ class Session:
             return _open_turn(tx, session, messages, mentioning.expand(tx, session, prompt))
 
     def wake(self) -> Turn | None:
-        """The turn that a message has started, if one has."""
+        """Take the turn that an incoming message has started, or return None."""
         with self._hosted() as (tx, session):
             while _has_turn_to_fetch(session):
                 if messages := _hand_over(tx, session, turns.opening_mail(session)):
@@ -60,12 +61,12 @@ class Session:
 
     def wait(self, timeout_seconds: float | None = None) -> bool:
         """Block until `wake` has a turn to give. False if the time ran out first."""
-        return self._link.waiter.wait(channel_of(self.key), self._next_look, timeout_seconds)
+        return self._client.waiter.wait(channel_of(self.key), self._sleep_seconds, timeout_seconds)
 
     async def wait_async(self, timeout_seconds: float | None = None) -> bool:
         """As `wait`, under asyncio. It takes no mail, so cancelling it loses nothing."""
-        waiter = self._link.waiter
-        return await waiter.wait_async(channel_of(self.key), self._next_look, timeout_seconds)
+        waiter = self._client.waiter
+        return await waiter.wait_async(channel_of(self.key), self._sleep_seconds, timeout_seconds)
 
     def step(self) -> Arrivals:
         """Call this between tool calls, for the mail that has come in during the turn."""
@@ -74,25 +75,25 @@ class Session:
             return _arrivals(session, _hand_over(tx, session, turns.step_mail(session)))
 
     def acknowledge(self, ids: Collection[str]) -> None:
-        """The model has these messages. Without this they are offered again after a crash."""
+        """Record that the model has these messages. Otherwise a crash offers them again."""
         if ids:
             with self._hosted("claim-lost") as (tx, session):
                 for mail in _claimed(session, ids):
                     delivery.end(tx, session, mail, "delivered")
 
     def release(self, ids: Collection[str]) -> None:
-        """These messages could not be given to the model. Offer them again in the next turn."""
+        """Give back messages that did not reach the model. The next turn offers them again."""
         with self._hosted("claim-lost") as (tx, session):
             _fail_handovers(tx, session, _claimed(session, ids))
 
     def ask(self) -> None:
-        """The running turn now waits for its user, until `human_input`."""
+        """Record that the running turn waits for its user. `human_input` ends that."""
         with self._hosted() as (_, session):
             if session.state == "running":
                 session.state = "asking"
 
     def human_input(self) -> None:
-        """A person has typed or answered something. Never call this for a model or a peer."""
+        """Record that a person typed something. Never call this for a model or a peer."""
         with self._hosted() as (tx, session):
             delivery.human_input(tx, session)
             if session.state == "asking":
@@ -113,17 +114,18 @@ class Session:
             starting.answer(tx, session, answer, failed)
             _settle(tx, session, answer)
 
-    def _next_look(self) -> float:
+    def _sleep_seconds(self) -> float:
         with self._hosted() as (_, session):
             return 0 if _has_turn_to_fetch(session) else RECHECK_SECONDS
 
     @contextlib.contextmanager
     def _hosted(self, refusal: str = "not-host") -> Iterator[tuple[Transaction, SessionRecord]]:
-        with self._link.transaction() as tx:
+        """A transaction and this session's record. Refuses unless this process is its host."""
+        with self._client.transaction() as tx:
             session = tx.session(self.key)
             if not session:
                 raise Refused(refusal, f"the session {self.key} has been deleted")
-            if session.host is None or session.host != self._link.token:
+            if session.host is None or session.host != self._client.token:
                 raise Refused(
                     refusal, f"this process no longer hosts {self.key}: register it again"
                 )
@@ -141,7 +143,7 @@ def take_over(tx: Transaction, session: SessionRecord, token: str) -> None:
         turns.abandon_turn(session)
 
 
-def _fail_handovers(tx: Transaction, session: SessionRecord, claimed: list[Mail]) -> None:
+def _fail_handovers(tx: Transaction, session: SessionRecord, claimed: list[InboxEntry]) -> None:
     for mail in claimed:
         turns.fail_handover(mail)
         if mail.stage == "set-aside":
@@ -151,11 +153,12 @@ def _fail_handovers(tx: Transaction, session: SessionRecord, claimed: list[Mail]
 
 
 def _has_turn_to_fetch(session: SessionRecord) -> bool:
+    """Start a turn if mail waits, and say whether the host has yet to learn of a turn."""
     turns.start_turn_for_mail(session)
     return not session.turn_is_fetched
 
 
-def _claimed(session: SessionRecord, ids: Collection[str]) -> list[Mail]:
+def _claimed(session: SessionRecord, ids: Collection[str]) -> list[InboxEntry]:
     claimed = {mail.id: mail for mail in session.inbox if mail.stage == "claimed"}
     for id in ids:
         if id not in claimed:
@@ -163,7 +166,8 @@ def _claimed(session: SessionRecord, ids: Collection[str]) -> list[Mail]:
     return [mail for id, mail in claimed.items() if id in ids]
 
 
-def _hand_over(tx: Transaction, session: SessionRecord, mails: list[Mail]) -> list[Envelope]:
+def _hand_over(tx: Transaction, session: SessionRecord, mails: list[InboxEntry]) -> list[Envelope]:
+    """Claim these messages for the host. One whose text is lost ends as undeliverable."""
     envelopes = []
     for mail in mails:
         if message := tx.get(Message, mail.id):
@@ -175,7 +179,7 @@ def _hand_over(tx: Transaction, session: SessionRecord, mails: list[Mail]) -> li
     return envelopes
 
 
-def _envelope(mail: Mail, message: Message) -> Envelope:
+def _envelope(mail: InboxEntry, message: Message) -> Envelope:
     taint, redelivery = taints.from_record(message.taint), mail.failed_handovers > 0
     return Envelope(
         id=mail.id,
@@ -190,6 +194,7 @@ def _envelope(mail: Mail, message: Message) -> Envelope:
 
 
 def _arrivals(session: SessionRecord, messages: list[Envelope]) -> Arrivals:
+    """These messages, with the notices that wait, which are taken off the record."""
     notices, session.notices = session.notices, []
     texts = [*map(wording.notice, notices), *(message.text for message in messages)]
     return Arrivals(messages=messages, notices=notices, text="\n\n".join(texts))

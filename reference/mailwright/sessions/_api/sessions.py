@@ -1,4 +1,4 @@
-"""The front door: all the sessions of one store, as a host or a person sees them."""
+"""`Sessions`, the entry point: all the sessions of one store, for a host or a person."""
 
 import os
 import warnings
@@ -12,13 +12,13 @@ from mailwright._common.errors import Refused
 from mailwright._stores.interface.store import Store
 from mailwright._stores.registry import STORES, open_store
 from mailwright.sessions import _ledger
-from mailwright.sessions._api.client import Link
+from mailwright.sessions._api.client import StoreClient
 from mailwright.sessions._api.session import Session, take_over
 from mailwright.sessions._api.verbs import Verbs, await_reading
 from mailwright.sessions._launchers import Launchers
 from mailwright.sessions._ledger import LedgerRecord
 from mailwright.sessions._operations import delivery, mentioning, starting, upkeep, viewing
-from mailwright.sessions._records import Kind, Mail, SessionRecord
+from mailwright.sessions._records import InboxEntry, Kind, SessionRecord
 from mailwright.sessions._results import Landed, Mention, Reading, SessionInfo, Waiting
 from mailwright.sessions._rules import limits, reach, turns
 from mailwright.sessions._transaction import UNREADABLE, Transaction
@@ -36,7 +36,7 @@ def open_sessions() -> "Sessions":
 
 
 class Sessions:
-    """Safe across threads. A forked child hosts none of its parent's sessions.
+    """The sessions of one store. Safe across threads. A forked child hosts none of them.
 
     Time comes from `clock`, by default the store's, and ids from `random`, by default the
     operating system's. Without `launchers`, the `start_session` tool has no agent to offer.
@@ -50,7 +50,9 @@ class Sessions:
         clock: Callable[[], datetime] | None = None,
         random: "Random | None" = None,
     ) -> None:
-        self._link = Link(store, clock or store.now, random.randbytes if random else os.urandom)
+        self._client = StoreClient(
+            store, clock or store.now, random.randbytes if random else os.urandom
+        )
         self._launchers = launchers
 
     def __enter__(self) -> Self:
@@ -61,12 +63,12 @@ class Sessions:
 
     def leave(self) -> None:
         """Stop hosting, as if this process had died. The sessions stay, for a later `register`."""
-        self._link.close()
+        self._client.close()
 
     def close(self) -> None:
         """Leave, and close the store."""
         self.leave()
-        self._link.store.close()
+        self._client.store.close()
 
     def register(
         self,
@@ -78,14 +80,17 @@ class Sessions:
         kind: Kind = "normal",
         mid_turn_input: bool = False,
     ) -> Session:
-        """Host a session. A new one is unconnected; one that exists keeps all but its turn."""
+        """Become a session's host. A new session starts unconnected.
+
+        One that exists keeps its mail, taint and connection, but its running turn ends.
+        """
         if not reach.is_key(key):
             raise Refused("bad-name", f"a session's key is {NAME_ADVICE}, not {key!r:.80}")
         if kind not in get_args(Kind):
             raise ValueError(f"kind must be one of {get_args(Kind)}, not {kind!r}")
         _check_labels(name=name, agent=agent, workspace=workspace)
-        token = self._link.be_present()
-        with self._link.transaction() as tx:
+        token = self._client.ensure_presence()
+        with self._client.transaction() as tx:
             session = tx.session(key) or _new_session(tx, key)
             if session.host != token and tx.is_live(session):
                 raise Refused("in-use", f"another live process hosts the session {key}")
@@ -96,23 +101,25 @@ class Sessions:
 
     def hosted(self, key: str) -> Session:
         """A session that this process has registered."""
-        return Session(self._link, key, self._launchers)
+        return Session(self._client, key, self._launchers)
 
     def verbs(self, key: str) -> Verbs:
-        return Verbs(self._link, key)
+        """What the agent of this session can do. This process need not be its host."""
+        return Verbs(self._client, key)
 
     def rename(self, key: str, name: str) -> None:
         _check_labels(name=name)
-        with self._link.transaction() as tx:
+        with self._client.transaction() as tx:
             delivery.known(tx, key).name = name
 
     def delete(self, key: str) -> None:
-        with self._link.transaction() as tx:
+        """Delete a session. The mail that waits for it ends as undeliverable."""
+        with self._client.transaction() as tx:
             upkeep.delete(tx, delivery.known(tx, key))
 
     def connect(self, key: str, on: bool = True) -> None:
-        """Flip a session's switch. That is not human input."""
-        with self._link.transaction() as tx:
+        """Turn a session's messaging on or off. This does not count as human input."""
+        with self._client.transaction() as tx:
             session = delivery.known(tx, key)
             session.connected = bool(on)
             if on:
@@ -122,38 +129,41 @@ class Sessions:
 
     def overview(self) -> list[SessionInfo]:
         """Every session that is not internal, connected or not. This is for people, not models."""
-        with self._link.transaction() as tx:
+        with self._client.transaction() as tx:
             starting.fail_the_dead(tx)
             sessions = tx.all(SessionRecord).values()
             return [viewing.info(tx, each) for each in sessions if reach.can_be_mentioned(each)]
 
     def candidates(self, typed: str = "", *, viewer: str | None = None) -> list[SessionInfo]:
-        """A composer's `@` menu: the names that start with `typed`, then those that hold it."""
+        """Completions for an `@` mention: names that start with `typed`, then that contain it."""
         typed = typed.casefold()
         rows = [s for s in self.overview() if s.key != viewer and typed in s.name.casefold()]
         return sorted(rows, key=lambda s: (s.name.casefold().find(typed) > 0, s.name.casefold()))
 
     def resolve(self, name: str, key: str) -> Mention:
-        """Follow an earlier mention, by the name and key that it found. It connects nothing."""
-        with self._link.transaction() as tx:
+        """What became of the session that an earlier mention found. This connects nothing."""
+        with self._client.transaction() as tx:
             return mentioning.resolve(tx, name, key)
 
     def view(self, key: str, *, wait: bool = False) -> Reading:
         """What `read_session` would show, for a person. The session need not be connected."""
 
         def poll(waiting: Waiting) -> Reading | Waiting:
-            with self._link.transaction() as tx:
+            with self._client.transaction() as tx:
                 return viewing.poll(tx, delivery.known(tx, key), waiting)
 
-        with self._link.transaction() as tx:
+        with self._client.transaction() as tx:
             first = viewing.begin(tx, delivery.known(tx, key), wait)
-        return await_reading(self._link, first, poll)
+        return await_reading(self._client, first, poll)
 
     def send_from_outside(self, target: str, text: str, *, by_person: bool) -> Landed:
-        """Send as no session. A person's message is human input; any other has unknown taint."""
+        """Send from outside any session.
+
+        A person's message is clean and counts as human input. Any other is private and untrusted.
+        """
         key = reach.PERSON if by_person else reach.SCRIPT
         sender = SessionRecord(key=key, name=key, agent="", workspace="")
-        with self._link.transaction() as tx, delivery.recording_refusal(tx, key, target, text):
+        with self._client.transaction() as tx, delivery.recording_refusal(tx, key, target, text):
             limits.check_text(text)
             session = delivery.writable(tx, key, target)
             if not by_person:
@@ -163,20 +173,21 @@ class Sessions:
             return delivery.send(tx, sender, session, text, hop=0)
 
     def cut_off_pairs(self) -> list[tuple[str, str]]:
-        with self._link.transaction() as tx:
+        """The pairs of sessions that the circuit breaker has cut off from each other."""
+        with self._client.transaction() as tx:
             sessions = tx.all(SessionRecord).values()
             pairs = [(each.key, other) for each in sessions for other in each.cut_off]
             return sorted({(min(pair), max(pair)) for pair in pairs})
 
     def reset_pair(self, one: str, other: str) -> None:
-        """A person resets a pair, which is human input on both sides."""
-        with self._link.transaction() as tx:
+        """Let a cut-off pair talk again. This counts as human input on both sides."""
+        with self._client.transaction() as tx:
             for session in [delivery.known(tx, key) for key in (one, other) if key != reach.SCRIPT]:
                 delivery.human_input(tx, session)
 
     def retry(self, key: str, id: str) -> None:
         """Offer a message again that was set aside after five failed handovers."""
-        with self._link.transaction() as tx:
+        with self._client.transaction() as tx:
             session = delivery.known(tx, key)
             turns.offer_again(_set_aside(session, id))
             if not reach.is_reachable(session):
@@ -184,7 +195,7 @@ class Sessions:
 
     def dismiss(self, key: str, id: str) -> None:
         """End a set-aside message as undeliverable."""
-        with self._link.transaction() as tx:
+        with self._client.transaction() as tx:
             session = delivery.known(tx, key)
             delivery.end(tx, session, _set_aside(session, id), "undeliverable")
 
@@ -196,9 +207,9 @@ class Sessions:
         To follow it, pass the same `positions`, at first empty, each time.
         """
         positions = {} if positions is None else positions
-        with self._link.transaction():
+        with self._client.transaction():
             pass  # What is due gets committed before anything is read.
-        with self._link.transaction() as tx:
+        with self._client.transaction() as tx:
             months = sorted(tx.tables.months())
         for month in months:
             while lines := self._read_ledger(month, positions):
@@ -208,19 +219,20 @@ class Sessions:
                         yield record
 
     def _read_ledger(self, month: str, positions: dict[str, int]) -> list[str]:
-        with self._link.transaction() as tx:
+        with self._client.transaction() as tx:
             lines, positions[month] = tx.tables.ledger(month, positions.get(month, 0))
             return lines
 
 
 def _new_session(tx: Transaction, key: str) -> SessionRecord:
-    """One whose record was unreadable comes back with unknown taint."""
+    """Store a new session. If it replaces an unreadable record, its taint is unknown."""
     was_lost = key in tx.lost_sessions or tx.tables.get(UNREADABLE, f"{SessionRecord.table}-{key}")
     taint = taints.to_record(taints.UNKNOWN if was_lost else taints.CLEAN)
     return tx.put(key, SessionRecord(key=key, name="", agent="", workspace="", taint=taint))
 
 
-def _set_aside(session: SessionRecord, id: str) -> Mail:
+def _set_aside(session: SessionRecord, id: str) -> InboxEntry:
+    """The set-aside message with this id."""
     for mail in session.inbox:
         if mail.id == id and mail.stage == "set-aside":
             return mail

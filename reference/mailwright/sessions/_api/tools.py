@@ -1,4 +1,4 @@
-"""The four tools, in terms that any model's API can be given. Their descriptions are the manual."""
+"""The four session tools, for any model's API. A model learns them from their descriptions."""
 
 from collections.abc import Callable, Collection, Mapping
 from typing import Annotated, Any
@@ -8,7 +8,7 @@ from msgspec import Meta, Struct
 
 from mailwright._common import safe_text
 from mailwright._common.errors import Refused
-from mailwright.sessions._api.client import Link
+from mailwright.sessions._api.client import StoreClient
 from mailwright.sessions._api.verbs import Verbs
 from mailwright.sessions._launchers import Launcher, Launchers
 from mailwright.sessions._operations import delivery, starting
@@ -80,7 +80,10 @@ class _Start(Struct, forbid_unknown_fields=True):
 
 
 class Tool:
-    """Call it with the model's arguments. Show the model the result, or the error raised."""
+    """One tool for a model.
+
+    Call it with the model's arguments. Show the model the result, or the error raised.
+    """
 
     def __init__(
         self,
@@ -119,8 +122,9 @@ class Tool:
         return self._run(asked)
 
 
-def tools_for(link: Link, key: str, launchers: Launchers | None) -> dict[str, Tool]:
-    verbs = Verbs(link, key)
+def tools_for(client: StoreClient, key: str, launchers: Launchers | None) -> dict[str, Tool]:
+    """The four tools of the session `key`, by name."""
+    verbs = Verbs(client, key)
     agents = list(launchers.by_name.values()) if launchers else []
 
     def list_sessions(asked: _List) -> str:
@@ -136,7 +140,7 @@ def tools_for(link: Link, key: str, launchers: Launchers | None) -> dict[str, To
         return f"Sent as {landed.id}. {_LANDINGS[landed.landing]}"
 
     def start_session(asked: _Start) -> str:
-        return _launch(link, key, launchers, asked)
+        return _launch(client, key, launchers, asked)
 
     offer = " ".join(map(_offer, agents)) or "No agent is set up, so it cannot be used."
     tools = [
@@ -148,12 +152,13 @@ def tools_for(link: Link, key: str, launchers: Launchers | None) -> dict[str, To
     return {tool.name: tool for tool in tools}
 
 
-def _launch(link: Link, starter: str, launchers: Launchers | None, asked: _Start) -> str:
+def _launch(client: StoreClient, starter: str, launchers: Launchers | None, asked: _Start) -> str:
+    """Carry out `start_session`: store the new session, then start its runner."""
     with (
-        link.transaction() as tx,
+        client.transaction() as tx,
         delivery.recording_refusal(tx, starter, starting.NEW, asked.task),
     ):
-        # The switch comes first, or a model could undo its user's choice by starting a session.
+        # Starting connects the starter, so check first that its user has not disconnected it.
         workspace = delivery.connected(tx, starter).workspace
         if not (launchers and asked.agent in launchers.by_name):
             raise refusals.no_such_agent(list(launchers.by_name) if launchers else [])
@@ -162,7 +167,7 @@ def _launch(link: Link, starter: str, launchers: Launchers | None, asked: _Start
         start = Start(starter=starter, model=model, reasoning=reasoning, by_launcher=True)
         key = starting.start(tx, start, asked.task, launcher.name, launcher.reports_taint)
     complaint = launchers.launch(launcher, key, start, workspace)
-    with link.transaction() as tx:
+    with client.transaction() as tx:
         if (session := tx.session(key)) and session.host is None:
             starting.fail(tx, session, f"It could not be started. {complaint}")
             return f"The session {key} could not be started. The cause will come as a message."
@@ -178,6 +183,7 @@ def _choices(launchers: Collection[Launcher]) -> dict[str, list[str]]:
 
 
 def _offer(launcher: Launcher) -> str:
+    """The sentence that describes one agent in the description of `start_session`."""
     facts = [
         launcher.description.rstrip("."),
         f"models: {', '.join(launcher.models)}" if launcher.models else "",

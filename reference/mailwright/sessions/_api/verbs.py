@@ -1,9 +1,9 @@
-"""What a session's agent can do. Nothing here can reach human input or the host's calls."""
+"""`Verbs`: what a session's agent can do. None of it counts as human input or acts as the host."""
 
 from collections.abc import Callable
 
 from mailwright._common.taints import Taint
-from mailwright.sessions._api.client import RECHECK_SECONDS, Link
+from mailwright.sessions._api.client import RECHECK_SECONDS, StoreClient
 from mailwright.sessions._operations import delivery, starting, viewing
 from mailwright.sessions._records import SessionRecord, Start
 from mailwright.sessions._results import Landed, Reading, SessionInfo, Waiting
@@ -12,16 +12,17 @@ from mailwright.sessions._transaction import Transaction, channel_of
 
 
 class Verbs:
-    """The four verbs, for the session `key`. Any process may use them."""
+    """List, read, send and start, on behalf of the session `key`. Any process may use them."""
 
-    def __init__(self, link: Link, key: str) -> None:
+    def __init__(self, client: StoreClient, key: str) -> None:
         if not reach.is_key(key):
             raise refusals.not_connected()
         self.key = key
-        self._link = link
+        self._client = client
 
     def list_sessions(self, *, all_workspaces: bool = False) -> list[SessionInfo]:
-        with self._link.transaction() as tx:
+        """The other connected sessions, by default only those in the same workspace."""
+        with self._client.transaction() as tx:
             viewer = delivery.connected(tx, self.key)
             return [
                 viewing.info(tx, session)
@@ -30,18 +31,23 @@ class Verbs:
             ]
 
     def read(self, target: str, *, wait: bool = False) -> Reading:
-        """With `wait`, block until the target's turn settles or five minutes have passed."""
-        return await_reading(self._link, self.begin_read(target, wait=wait), self.poll_read)
+        """Summarise another session. With `wait`, first wait up to 300 s for its turn to settle."""
+        return await_reading(self._client, self.begin_read(target, wait=wait), self.poll_read)
 
     def begin_read(self, target: str, *, wait: bool = False) -> Reading | Waiting:
         """As `read`, but where that would block it returns something to give to `poll_read`."""
-        return self._look(target, lambda tx, session: viewing.begin(tx, session, wait))
+        return self._view(target, lambda tx, session: viewing.begin(tx, session, wait))
 
     def poll_read(self, waiting: Waiting) -> Reading | Waiting:
-        return self._look(waiting.target, lambda tx, session: viewing.poll(tx, session, waiting))
+        """Check on a wait from `begin_read`, without blocking."""
+        return self._view(waiting.target, lambda tx, session: viewing.poll(tx, session, waiting))
 
     def send(self, target: str, text: str) -> Landed:
-        with self._link.transaction() as tx, delivery.recording_refusal(tx, self.key, target, text):
+        """Send a message to the session whose key is `target`."""
+        with (
+            self._client.transaction() as tx,
+            delivery.recording_refusal(tx, self.key, target, text),
+        ):
             limits.check_text(text)
             sender = delivery.connected(tx, self.key)
             session = delivery.writable(tx, self.key, target)
@@ -62,30 +68,33 @@ class Verbs:
         """
         start = Start(starter=self.key, model=model, reasoning=reasoning)
         with (
-            self._link.transaction() as tx,
+            self._client.transaction() as tx,
             delivery.recording_refusal(tx, self.key, starting.NEW, task),
         ):
             return starting.start(tx, start, task, agent, reports_taint)
 
     def mark_read(self, *, private: bool = False, untrusted: bool = False) -> None:
         """Record what the conversation reads, before the model sees it. Taint never clears."""
-        with self._link.transaction() as tx:
+        with self._client.transaction() as tx:
             turns.merge_taint(delivery.known(tx, self.key), Taint(bool(private), bool(untrusted)))
 
-    def _look(
-        self, target: str, look: Callable[[Transaction, SessionRecord], Reading | Waiting]
+    def _view(
+        self, target: str, view: Callable[[Transaction, SessionRecord], Reading | Waiting]
     ) -> Reading | Waiting:
-        with self._link.transaction() as tx:
+        """View a reachable session. The reader takes on the taint of what it is shown."""
+        with self._client.transaction() as tx:
             reader = delivery.connected(tx, self.key)
-            seen = look(tx, delivery.reachable(tx, self.key, target))
+            seen = view(tx, delivery.reachable(tx, self.key, target))
             if isinstance(seen, Reading):
                 turns.merge_taint(reader, seen.taint)
             return seen
 
 
 def await_reading(
-    link: Link, result: Reading | Waiting, poll: Callable[[Waiting], Reading | Waiting]
+    client: StoreClient, result: Reading | Waiting, poll: Callable[[Waiting], Reading | Waiting]
 ) -> Reading:
+    """Block, calling `poll` at each change, until a `Waiting` has become a `Reading`."""
+
     def check() -> float:
         nonlocal result
         assert isinstance(result, Waiting)
@@ -93,5 +102,5 @@ def await_reading(
         return RECHECK_SECONDS if isinstance(result, Waiting) else 0
 
     while isinstance(result, Waiting):
-        link.waiter.wait(channel_of(result.target), check, None)
+        client.waiter.wait(channel_of(result.target), check, None)
     return result

@@ -1,4 +1,9 @@
-"""A message's way: refused, or accepted and then ended in exactly one manner."""
+"""Sending and ending a message between sessions.
+
+- A send is either refused or accepted, and the ledger says which.
+- An accepted message ends exactly once: delivered, expired or undeliverable.
+- Its sender gets a notice of any end but delivery.
+"""
 
 import contextlib
 from collections.abc import Iterator
@@ -6,15 +11,15 @@ from collections.abc import Iterator
 from mailwright._common import taints
 from mailwright._common.errors import Refused
 from mailwright.sessions._records import (
+    InboxEntry,
     Landing,
-    Mail,
     Message,
     Notice,
     Outcome,
+    PastSend,
     Purpose,
     Refusals,
-    Sender,
-    Sent,
+    SenderAccount,
     SessionRecord,
 )
 from mailwright.sessions._results import Landed
@@ -25,12 +30,14 @@ _RECORDED_KEY_BYTES = 80
 
 
 def known(tx: Transaction, key: str) -> SessionRecord:
+    """The session with this key. Refuses if there is none."""
     if session := tx.session(key):
         return session
     raise Refused("unreachable", f"no session has the key {key!r:.80}")
 
 
 def connected(tx: Transaction, key: str) -> SessionRecord:
+    """The caller's own session. Refuses unless it is connected."""
     session = tx.session(key)
     if not (session and reach.is_reachable(session)):
         raise refusals.not_connected()
@@ -38,6 +45,7 @@ def connected(tx: Transaction, key: str) -> SessionRecord:
 
 
 def reachable(tx: Transaction, viewer: str, key: str) -> SessionRecord:
+    """Another session that `viewer` may read. Refuses if there is none."""
     session = tx.session(key)
     if not (session and reach.is_reachable(session)) or key == viewer:
         raise refusals.unreachable()
@@ -45,6 +53,7 @@ def reachable(tx: Transaction, viewer: str, key: str) -> SessionRecord:
 
 
 def writable(tx: Transaction, sender: str, key: str) -> SessionRecord:
+    """Another session that `sender` may send to. Refuses if there is none."""
     session = reachable(tx, sender, key)
     if not reach.is_writable(session):
         raise refusals.terminal()
@@ -56,7 +65,10 @@ def writable(tx: Transaction, sender: str, key: str) -> SessionRecord:
 def send(
     tx: Transaction, sender: SessionRecord, target: SessionRecord, text: str, hop: int
 ) -> Landed:
-    """Test the limits in their order, so that only an otherwise good message trips the breaker."""
+    """Check the limits and accept a message.
+
+    The breaker is checked last, so that only a message that passes every other limit trips it.
+    """
     if sender.key in target.cut_off:
         raise refusals.cut_off()
     account = account_of(tx, sender.key)
@@ -75,32 +87,37 @@ def send(
     return Landed(mail.id, landing)
 
 
-def account_of(tx: Transaction, key: str) -> Sender:
-    account = tx.get(Sender, key) or tx.put(key, Sender(limits.full_bucket(tx.now_ms)))
+def account_of(tx: Transaction, key: str) -> SenderAccount:
+    """A sender's rate bucket and recent sends, brought up to the present time."""
+    account = tx.get(SenderAccount, key) or tx.put(
+        key, SenderAccount(limits.full_bucket(tx.now_ms))
+    )
     account.bucket = limits.refilled(account.bucket, tx.now_ms)
     account.history = limits.still_counting(account.history, tx.now_ms)
     return account
 
 
-def check_hop_and_rate(account: Sender, hop: int) -> None:
+def check_hop_and_rate(account: SenderAccount, hop: int) -> None:
     if limits.is_past_hop_limit(hop):
         raise refusals.hops()
     if wait_ms := limits.wait_for_token_ms(account.bucket):
         raise refusals.rate(wait_ms)
 
 
-def charge(tx: Transaction, account: Sender, target: str, text: str) -> None:
+def charge(tx: Transaction, account: SenderAccount, target: str, text: str) -> None:
+    """Spend a token, and remember the send for the duplicate check and the breaker."""
     account.bucket = limits.after_spending(account.bucket)
-    account.history.append(Sent(target, tx.now_ms, limits.digest(text)))
+    account.history.append(PastSend(target, tx.now_ms, limits.digest(text)))
 
 
 def _check_breaker(
-    tx: Transaction, sender: SessionRecord, account: Sender, target: SessionRecord
+    tx: Transaction, sender: SessionRecord, account: SenderAccount, target: SessionRecord
 ) -> None:
+    """Cut the pair off and refuse, if it has talked too much with no human input."""
     for side in (sender, target):
         if side.human_ms is not None:
             side.human_ms = min(side.human_ms, tx.now_ms)
-    replies = other.history if (other := tx.get(Sender, target.key)) else []
+    replies = other.history if (other := tx.get(SenderAccount, target.key)) else []
     traffic_ms = limits.pair_traffic_ms(sender.key, account.history, target.key, replies)
     if limits.trips_breaker(traffic_ms, (sender.human_ms, target.human_ms), tx.now_ms):
         sender.cut_off.append(target.key)
@@ -110,6 +127,7 @@ def _check_breaker(
 
 
 def human_input(tx: Transaction, session: SessionRecord) -> None:
+    """Record that a person spoke to a session, which resets its hops and lifts its cut-offs."""
     turns.take_human_input(session, tx.now_ms)
     lift_cut_offs(tx, session)
 
@@ -130,8 +148,9 @@ def accept(
     hop: int,
     landing: Landing,
     purpose: Purpose,
-) -> Mail:
-    mail = Mail(id=tx.new_id("m"), sender=sender.key, hop=hop, stage=landing)
+) -> InboxEntry:
+    """Put a message in the target's inbox and in the ledger. This checks no limit."""
+    mail = InboxEntry(id=tx.new_id("m"), sender=sender.key, hop=hop, stage=landing)
     message = Message(
         sender=sender.key,
         sender_name=sender.name,
@@ -152,12 +171,14 @@ def accept(
     return mail
 
 
-def end(tx: Transaction, target: SessionRecord, mail: Mail, outcome: Outcome) -> None:
+def end(tx: Transaction, target: SessionRecord, mail: InboxEntry, outcome: Outcome) -> None:
+    """Take a message out of the target's inbox, and record how it ended."""
     target.inbox.remove(mail)
     record_end(tx, mail.id, mail.sender, target.key, outcome)
 
 
 def record_end(tx: Transaction, id: str, sender: str, target: str, outcome: Outcome) -> None:
+    """Delete a message's text, write its outcome to the ledger, and tell its sender of a loss."""
     tx.delete(Message, id)
     tx.record(outcome, id=id, sender=sender, target=target)
     if outcome != "delivered" and (session := tx.session(sender)):
@@ -165,6 +186,7 @@ def record_end(tx: Transaction, id: str, sender: str, target: str, outcome: Outc
 
 
 def return_waiting_mail(tx: Transaction, session: SessionRecord) -> None:
+    """End all of a session's waiting mail as undeliverable."""
     for mail in turns.waiting(session):
         end(tx, session, mail, "undeliverable")
     turns.call_off_empty_turn(session)
@@ -172,6 +194,7 @@ def return_waiting_mail(tx: Transaction, session: SessionRecord) -> None:
 
 @contextlib.contextmanager
 def recording_refusal(tx: Transaction, sender: str, target: str, text: str) -> Iterator[None]:
+    """Write any refusal within the block to the ledger, and let it propagate."""
     try:
         yield
     except Refused as refused:
@@ -188,7 +211,7 @@ def recording_refusal(tx: Transaction, sender: str, target: str, text: str) -> I
 
 
 def _count_refusal(tx: Transaction, sender: str) -> bool:
-    """Whether this refusal gets a line of its own."""
+    """Count a refusal, and say whether it is within the number that get a ledger line."""
     window = tx.get(Refusals, sender) or tx.put(sender, Refusals(tx.now_ms))
     window.since_ms = min(window.since_ms, tx.now_ms)
     window.count += 1

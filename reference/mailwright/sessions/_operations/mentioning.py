@@ -19,6 +19,7 @@ def expand(tx: Transaction, session: SessionRecord, prompt: str) -> list[Mention
 
 
 def look_up(tx: Transaction, name: str) -> Mention:
+    """The session that has exactly this name, or why there is no single one."""
     match reach.named(name, tx.all(SessionRecord).values()):
         case []:
             return Mention(name=name, status="unknown", text=wording.unknown(name))

@@ -1,4 +1,8 @@
-"""Sessions that a session starts: the task that goes out, and the one answer that comes back."""
+"""`start_session`: a starter gives a new session a task, and gets its answer or failure back.
+
+The starter gets one answer. The exception is a session that was presumed dead and had only lost its
+connection: its real answer follows the failure.
+"""
 
 from mailwright._common import taints
 from mailwright.sessions._operations import delivery
@@ -71,7 +75,7 @@ def answer(tx: Transaction, session: SessionRecord, text: str, failed: bool) -> 
 
 
 def fail(tx: Transaction, session: SessionRecord, reason: str) -> None:
-    """Answer for a launcher's session that no longer can."""
+    """Send the starter a failure on behalf of a launched session that cannot answer."""
     for mail in list(session.inbox):
         # The failure continues the task's chain, or a loop of failed starts would never end.
         session.depth = max(session.depth, mail.hop)
@@ -82,19 +86,19 @@ def fail(tx: Transaction, session: SessionRecord, reason: str) -> None:
     answer(tx, session, reason, failed=True)
 
 
-def is_coming_up(tx: Transaction, session: SessionRecord) -> bool:
-    """Whether a launcher's process is on its way to registering this session."""
+def is_starting_up(tx: Transaction, session: SessionRecord) -> bool:
+    """Whether this session's runner was launched lately and has yet to register it."""
     running = session.host is None and tx.get(Running, session.key)
     return bool(running and abs(tx.now_ms - running.since_ms) <= retention.LAUNCH_GRACE_MS)
 
 
 def fail_the_dead(tx: Transaction) -> None:
-    """Nothing announces a death, so this is called wherever one would matter."""
+    """Fail each launched session whose runner has died. No store signals that, so callers poll."""
     for key in tx.all(Running):
         session = tx.session(key)
         if not session:
             tx.delete(Running, key)
-        elif not (tx.is_live(session) or is_coming_up(tx, session)):
+        elif not (tx.is_live(session) or is_starting_up(tx, session)):
             fail(tx, session, "Its process died before it answered.")
             if session.start:
                 session.start.presumed_dead = True

@@ -1,4 +1,4 @@
-"""What time does to the tables. There is no daemon: every transaction first does what is due."""
+"""Timed work, such as expiry and pruning. There is no daemon: each transaction does what is due."""
 
 from mailwright._common.errors import StoreError
 from mailwright.sessions._operations import delivery, starting
@@ -8,7 +8,7 @@ from mailwright.sessions._records import (
     Due,
     Message,
     Refusals,
-    Sender,
+    SenderAccount,
     SessionRecord,
     Transcript,
 )
@@ -17,6 +17,7 @@ from mailwright.sessions._transaction import CALENDAR_KEY, Transaction
 
 
 def catch_up(tx: Transaction) -> None:
+    """Check the format, do the work that is due, and once a day drop old ledger months."""
     calendar = tx.get(Calendar, CALENDAR_KEY) or tx.put(
         CALENDAR_KEY, Calendar(FORMAT, next_due_ms=tx.now_ms)
     )
@@ -43,13 +44,14 @@ def return_mail_of_lost_sessions(tx: Transaction) -> None:
 
 
 def delete(tx: Transaction, session: SessionRecord) -> None:
+    """Delete a session, after ending its mail and lifting its cut-offs."""
     if reach.is_launched(session):
         starting.fail(tx, session, "It was deleted before it answered.")
     for mail in list(session.inbox):
         has_arrived = mail.stage == "claimed" and tx.is_live(session)
         delivery.end(tx, session, mail, "delivered" if has_arrived else "undeliverable")
     delivery.lift_cut_offs(tx, session)
-    for kind in (SessionRecord, Transcript, Sender):
+    for kind in (SessionRecord, Transcript, SenderAccount):
         tx.delete(kind, session.key)
 
 
@@ -64,6 +66,7 @@ def _do_what_is_due(tx: Transaction) -> None:
 
 
 def _close_refusal_window(tx: Transaction, sender: str) -> None:
+    """Once a sender's window ends, record how many refusals got no ledger line."""
     if not (window := tx.get(Refusals, sender)):
         return
     if tx.now_ms < (end_ms := limits.refusal_window_end_ms(window)):
@@ -83,6 +86,7 @@ def _expire_mail(tx: Transaction, session: SessionRecord) -> None:
 
 
 def _forget_if_finished(tx: Transaction, session: SessionRecord) -> None:
+    """Delete a launched session a day after it answered."""
     if reach.is_launched(session) and session.start and session.start.finished_ms is not None:
         forget_ms = session.start.finished_ms + retention.LAUNCHED_SESSION_MS
         if tx.now_ms >= forget_ms:

@@ -1,4 +1,4 @@
-"""Looking at a session: its row in a list, its last turns, and waiting for its turn to settle."""
+"""Read-only views of a session: its row in a list, and a summary of its last turns."""
 
 from mailwright.sessions._operations import starting
 from mailwright.sessions._records import SessionRecord, Transcript
@@ -32,12 +32,14 @@ def is_running(tx: Transaction, session: SessionRecord) -> bool:
 
 
 def begin(tx: Transaction, session: SessionRecord, wait: bool) -> Reading | Waiting:
+    """Summarise a session now, or with `wait` return a `Waiting` if its turn is running."""
     if wait and is_running(tx, session):
         return Waiting(session.key, session.turn, tx.now_ms)
     return _reading(tx, session, None)
 
 
 def poll(tx: Transaction, session: SessionRecord, waiting: Waiting) -> Reading | Waiting:
+    """Summarise a session if the awaited turn has ended or the wait has timed out."""
     if reading.has_settled(session, waiting.turn, is_running(tx, session)):
         has_died = reading.has_died_in(session, waiting.turn)
         return _reading(tx, session, "died" if has_died else "settled")
@@ -58,4 +60,4 @@ def _reading(tx: Transaction, session: SessionRecord, ended: WaitEnd | None) -> 
 
 
 def _has_process(tx: Transaction, session: SessionRecord) -> bool:
-    return tx.is_live(session) or starting.is_coming_up(tx, session)
+    return tx.is_live(session) or starting.is_starting_up(tx, session)

@@ -1,4 +1,7 @@
-"""The guardrails on sending. None of them is adjustable.
+"""The limits on sending: size, hops, rate, duplicates and the breaker. None is adjustable.
+
+The rate limit is a token bucket. The circuit breaker cuts off two sessions that keep messaging each
+other with no human input.
 
 Time and tokens are integers, so that every boundary is exact.
 """
@@ -7,7 +10,7 @@ import hashlib
 from collections.abc import Iterable
 
 from mailwright._common import safe_text
-from mailwright.sessions._records import Bucket, Refusals, Sent
+from mailwright.sessions._records import Bucket, PastSend, Refusals
 
 MAX_MESSAGE_BYTES = 8192
 MAX_HOPS = 24
@@ -41,7 +44,7 @@ def full_bucket(now_ms: int) -> Bucket:
 
 
 def refilled(bucket: Bucket, now_ms: int) -> Bucket:
-    """A clock that has stepped back adds nothing, and the refill goes on from there."""
+    """The bucket as of now. If the clock has stepped back, it gains and loses nothing."""
     credit_ms = bucket.credit_ms + max(0, now_ms - bucket.at_ms)
     return Bucket(min(credit_ms, BUCKET_TOKENS * TOKEN_MS), now_ms)
 
@@ -58,16 +61,16 @@ def digest(text: str) -> str:
     return hashlib.blake2s(text.encode(), digest_size=12).hexdigest()
 
 
-def still_counting(history: Iterable[Sent], now_ms: int) -> list[Sent]:
-    """The sends that a limit can still need. One dated in the future is dated now instead."""
+def still_counting(history: Iterable[PastSend], now_ms: int) -> list[PastSend]:
+    """The sends recent enough to matter to a limit. A time in the future becomes now."""
     return [
-        Sent(sent.target, min(sent.at_ms, now_ms), sent.digest)
+        PastSend(sent.target, min(sent.at_ms, now_ms), sent.digest)
         for sent in history
         if now_ms - sent.at_ms < max(BREAKER_MS, DUPLICATE_MS)
     ]
 
 
-def is_duplicate(history: Iterable[Sent], target: str, text: str, now_ms: int) -> bool:
+def is_duplicate(history: Iterable[PastSend], target: str, text: str, now_ms: int) -> bool:
     wanted = digest(text)
     return any(
         sent.target == target and sent.digest == wanted and now_ms - sent.at_ms < DUPLICATE_MS
@@ -76,7 +79,7 @@ def is_duplicate(history: Iterable[Sent], target: str, text: str, now_ms: int) -
 
 
 def pair_traffic_ms(
-    sender: str, sender_history: Iterable[Sent], target: str, target_history: Iterable[Sent]
+    sender: str, sender_history: Iterable[PastSend], target: str, target_history: Iterable[PastSend]
 ) -> list[int]:
     """When each recent message between two sessions was accepted, in either direction."""
     there = [sent.at_ms for sent in sender_history if sent.target == target]
@@ -92,6 +95,7 @@ def trips_breaker(traffic_ms: list[int], human_ms: Iterable[int | None], now_ms:
 
 
 def unrecorded_refusals(refusals: Refusals) -> int:
+    """How many refusals in this window came too late for a ledger line of their own."""
     return max(0, refusals.count - RECORDED_REFUSALS)
 
 

@@ -1,4 +1,4 @@
-"""Who can see and address whom."""
+"""Which sessions can see, mention and message which."""
 
 import re
 from collections.abc import Iterable
@@ -31,6 +31,7 @@ def is_writable(session: SessionRecord) -> bool:
 
 
 def is_launched(session: SessionRecord) -> bool:
+    """Whether a launcher's program runs this session."""
     return session.start is not None and session.start.by_launcher
 
 
@@ -40,10 +41,12 @@ def is_listed(session: SessionRecord, viewer: SessionRecord, all_workspaces: boo
 
 
 def shown_state(session: SessionRecord, is_live: bool) -> State:
+    """The state that others see. A session with no live host is idle."""
     return session.state if is_live else "idle"
 
 
 def offers_tools(session: SessionRecord, now_ms: int) -> bool:
+    """Whether the model gets the session tools. They go after an hour with no traffic."""
     return is_reachable(session) and now_ms - session.traffic_ms < DORMANT_MS
 
 
@@ -52,11 +55,13 @@ def can_be_mentioned(session: SessionRecord) -> bool:
 
 
 def mentioned_names(prompt: str) -> list[str]:
+    """The names in a prompt's first few mentions, unescaped."""
     found = islice(_MENTION.finditer(prompt), MAX_MENTIONS)
     return [re.sub(r"\\([\\\]])", r"\1", match[1]) for match in found]
 
 
 def mention_of(name: str) -> str:
+    """The text that mentions a session of this name."""
     return "@session[{}]".format(re.sub(r"([\\\]])", r"\\\1", name))
 
 

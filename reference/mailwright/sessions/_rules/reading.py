@@ -13,7 +13,7 @@ _CUT_MARK = "…"
 
 
 def storable(text: str) -> str:
-    """Text that was never checked, with a replacement for each NUL and lone surrogate."""
+    """The text with each NUL and lone surrogate replaced, so that every store can hold it."""
     return re.sub("[\0\ud800-\udfff]", "\ufffd", text)
 
 
@@ -28,11 +28,12 @@ def cut(text: str, max_bytes: int) -> str:
 
 
 def after_turn(turns: list[Exchange], prompt: str, answer: str) -> list[Exchange]:
+    """The transcript with one more turn, and only as many as a summary shows."""
     return [*turns, Exchange(prompt, cut(answer, SUMMARY_BYTES))][-SUMMARY_TURNS:]
 
 
 def summary(turns: list[Exchange], current_prompt: str) -> str:
-    """The last turns, oldest first. Their prompts get only the room that the rest leaves."""
+    """The last turns as text, oldest first. Answers get room first, and prompts what is left."""
     working_on = current_prompt and f"Working on: {current_prompt}"
     answers = [f"Answer: {turn.answer}" for turn in turns]
     *answers, working_on = fitted = _fit([*answers, working_on], SUMMARY_BYTES)
@@ -62,7 +63,7 @@ def has_settled(session: SessionRecord, turn: int, is_running: bool) -> bool:
 
 
 def has_died_in(session: SessionRecord, turn: int) -> bool:
-    """Whether a turn that no longer runs was left unsettled."""
+    """Whether a turn that is over ended by its host's death, without being settled."""
     return turn == session.abandoned_turn or (turn == session.turn and session.state != "idle")
 
 

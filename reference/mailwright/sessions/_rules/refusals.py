@@ -1,4 +1,4 @@
-"""Each refusal says which limit was met and what to do next."""
+"""The wording of each refusal. It tells the model which limit it met, and what to do next."""
 
 from mailwright._common.errors import Refused
 from mailwright.sessions._rules import limits

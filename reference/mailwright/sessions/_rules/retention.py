@@ -1,4 +1,4 @@
-"""How long things are kept, and how much of them."""
+"""How long the ledger and launched sessions are kept."""
 
 from datetime import date, timedelta
 

@@ -1,4 +1,4 @@
-"""How mail lands in a session, and what turns do to it. These change the record given.
+"""How mail arrives in a session, and how turns start and end. Some of these edit the given record.
 
 - The inbox is in the order accepted, and nothing is handed over ahead of mail that still waits.
 - Waiting mail is `started` (it has started a turn), `mid-turn` or `held`. Only held mail expires.
@@ -9,7 +9,7 @@ from itertools import takewhile
 
 from mailwright._common import taints
 from mailwright._common.taints import Taint
-from mailwright.sessions._records import Landing, Mail, Notice, SessionRecord
+from mailwright.sessions._records import InboxEntry, Landing, Notice, SessionRecord
 from mailwright.sessions._rules import limits
 
 HOLD_MS = 300_000
@@ -17,11 +17,13 @@ MAX_FAILED_HANDOVERS = 5
 MAX_NOTICES = 1000
 
 
-def waiting(session: SessionRecord) -> list[Mail]:
+def waiting(session: SessionRecord) -> list[InboxEntry]:
+    """The mail that is yet to be handed over, in order."""
     return [mail for mail in session.inbox if mail.stage in ("started", "mid-turn", "held")]
 
 
 def landing(target: SessionRecord, is_live: bool, hop: int) -> Landing:
+    """How a new message arrives: it starts a turn, joins the running one, or is held."""
     if not is_live:
         return "held"
     if target.state == "idle":
@@ -33,7 +35,7 @@ def landing(target: SessionRecord, is_live: bool, hop: int) -> Landing:
 
 
 def can_start_turn(hop: int) -> bool:
-    """Only a started session's answer gets this far when it is past the limit."""
+    """False past the hop limit. Only a started session's answer is accepted that far."""
     return not limits.is_past_hop_limit(hop)
 
 
@@ -42,7 +44,7 @@ def expiry_ms(accepted_ms: int) -> int:
     return accepted_ms + HOLD_MS + 1
 
 
-def expired(session: SessionRecord, now_ms: int) -> list[Mail]:
+def expired(session: SessionRecord, now_ms: int) -> list[InboxEntry]:
     return [m for m in session.inbox if m.expires_ms is not None and now_ms >= m.expires_ms]
 
 
@@ -51,7 +53,7 @@ def add_notice(sender: SessionRecord, notice: Notice) -> None:
 
 
 def start_turn(session: SessionRecord) -> None:
-    """All the mail that waits opens with it."""
+    """Start a turn, which opens with all the mail that waits."""
     session.state = "running"
     session.turn += 1
     session.turn_is_fetched = False
@@ -74,6 +76,7 @@ def end_turn(session: SessionRecord) -> None:
 
 
 def abandon_turn(session: SessionRecord) -> None:
+    """End a turn whose host has died."""
     if session.state != "idle":
         session.abandoned_turn = session.turn
     end_turn(session)
@@ -85,17 +88,20 @@ def call_off_empty_turn(session: SessionRecord) -> None:
         end_turn(session)
 
 
-def opening_mail(session: SessionRecord) -> list[Mail]:
+def opening_mail(session: SessionRecord) -> list[InboxEntry]:
+    """The mail to hand over at the start of a turn."""
     return list(takewhile(lambda mail: mail.stage == "started", waiting(session)))
 
 
-def step_mail(session: SessionRecord) -> list[Mail]:
+def step_mail(session: SessionRecord) -> list[InboxEntry]:
+    """The mail to hand over between two tool calls."""
     if session.state == "idle":
         return []
     return list(takewhile(lambda mail: mail.stage != "held", waiting(session)))
 
 
-def hand_over(session: SessionRecord, mail: Mail, taint: Taint) -> None:
+def hand_over(session: SessionRecord, mail: InboxEntry, taint: Taint) -> None:
+    """Mark a message claimed. The session takes on its taint and its hop."""
     merge_taint(session, taint)
     session.depth = depth_after(session, mail.hop)
     session.depth_is_inherited = False
@@ -103,17 +109,18 @@ def hand_over(session: SessionRecord, mail: Mail, taint: Taint) -> None:
 
 
 def depth_after(session: SessionRecord, hop: int) -> int:
+    """A turn's first message sets the session's depth, and later ones only raise it."""
     return hop if session.depth_is_inherited else max(session.depth, hop)
 
 
-def fail_handover(mail: Mail) -> None:
-    """It is offered again at the next turn boundary, unless it has failed too often."""
+def fail_handover(mail: InboxEntry) -> None:
+    """Hold a claimed message for the next turn, or set it aside at each fifth failure."""
     mail.failed_handovers += 1
     mail.stage = "held" if mail.failed_handovers % MAX_FAILED_HANDOVERS else "set-aside"
 
 
-def offer_again(mail: Mail) -> None:
-    """It gets five more handovers, and is still marked as a redelivery."""
+def offer_again(mail: InboxEntry) -> None:
+    """Hold a set-aside message for the next turn. It gets five more handovers."""
     mail.stage = "held"
 
 
@@ -132,6 +139,7 @@ def merge_taint(session: SessionRecord, taint: Taint) -> None:
 
 
 def is_interlocked(taint: Taint) -> bool:
+    """Whether this taint bars giving a task to a program that tracks no taint."""
     return taint.private and taint.untrusted
 
 

@@ -1,4 +1,4 @@
-"""All that a model is shown of other sessions. Their names and text never stand outside a frame."""
+"""The text that a model is shown about other sessions. Whatever they wrote is escaped first."""
 
 from mailwright._common import safe_text
 from mailwright._common.taints import Taint
@@ -36,6 +36,7 @@ def has_disclaimer(message: Message) -> bool:
 
 
 def envelope(id: str, message: Message, taint: Taint, redelivery: bool) -> str:
+    """A message in its frame, with who sent it and how to reply."""
     sender = safe_text.inline(message.sender)
     if message.sender in _COMMAND_LINE:
         source = f"{_COMMAND_LINE[message.sender]} There is no session to reply to."
@@ -55,6 +56,7 @@ def envelope(id: str, message: Message, taint: Taint, redelivery: bool) -> str:
 
 
 def framed(text: str, taint: Taint) -> str:
+    """Text quoted for a frame, and marked as data if its source is untrusted."""
     quoted = safe_text.quote(text)
     return safe_text.wrap_untrusted(quoted) if taint.untrusted else quoted
 

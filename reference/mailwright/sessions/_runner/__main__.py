@@ -1,6 +1,7 @@
-"""The detached process that hosts a launcher's session for its one turn.
+"""The runner's main program. It hosts one launched session for that session's only turn.
 
-It reads its job on stdin, and closes stderr once it hosts the session. That releases its starter.
+It reads a `Launch` on stdin, and closes stderr once it hosts the session, which is what the
+starting process waits for.
 """
 
 import contextlib
@@ -21,7 +22,7 @@ from mailwright._common.taints import Taint
 from mailwright._stores.registry import open_store
 from mailwright.sessions._api.session import Session
 from mailwright.sessions._api.sessions import Sessions
-from mailwright.sessions._launchers import Job
+from mailwright.sessions._launchers import Launch
 from mailwright.sessions._results import Envelope
 from mailwright.sessions._rules import limits, reading, retention
 from mailwright.sessions._runner import program
@@ -32,27 +33,30 @@ _RETRY_SECONDS = 1
 
 
 def main() -> None:
-    """If this dies or gives up, the starter is told so by whoever next looks."""
-    job = msgspec.json.decode(sys.stdin.buffer.read(), type=Job)
+    """Run the task and send the answer. If this dies, `fail_the_dead` tells the starter."""
+    launch = msgspec.json.decode(sys.stdin.buffer.read(), type=Launch)
     if os.fork():
-        os._exit(0)  # The runner is now nobody's child.
+        os._exit(0)  # Detach, so that the starting process has no child to reap.
     signal.signal(signal.SIGCHLD, signal.SIG_DFL)  # Ignored, it would hide the exit status.
-    with Sessions(open_store(job.store, Path(job.directory))) as sessions:
-        os.chdir(job.folder or ".")
+    with Sessions(open_store(launch.store, Path(launch.directory))) as sessions:
+        os.chdir(launch.folder or ".")
         signals = _note_signals()
-        session = _register(sessions, job.key)
+        session = _register(sessions, launch.key)
         with Path(os.devnull).open("w") as nowhere:
             os.dup2(nowhere.fileno(), sys.stderr.fileno())
         if turn := session.wake():
             session.acknowledge(turn.ids)
-            ending, taint = _run(job, turn.messages[0], lambda: _why_stop(sessions, job, signals))
+            ending, taint = _run_program(
+                launch, turn.messages[0], lambda: _why_stop(sessions, launch, signals)
+            )
         else:
             ending, taint = program.Ending("It was disconnected before it began."), taints.CLEAN
-        answer = _fit(_answer_of(ending), Path(job.home, "answers"), job.key)
-        _finish(sessions, job.key, answer, bool(ending.problem), taint)
+        answer = _fit_in_message(_answer_of(ending), Path(launch.home, "answers"), launch.key)
+        _finish(sessions, launch.key, answer, bool(ending.problem), taint)
 
 
 def _note_signals() -> list[int]:
+    """Catch the signals that ask us to stop. Returns the list that collects them."""
     signals: list[int] = []
     for number in (signal.SIGTERM, signal.SIGINT, signal.SIGHUP):
         signal.signal(number, lambda received, _: signals.append(received))
@@ -64,9 +68,10 @@ def _register(sessions: Sessions, key: str) -> Session:
     return sessions.register(key, name=known.name, agent=known.agent, workspace=known.workspace)
 
 
-def _why_stop(sessions: Sessions, job: Job, signals: list[int]) -> str | None:
+def _why_stop(sessions: Sessions, launch: Launch, signals: list[int]) -> str | None:
+    """Why the program should be stopped now, or None."""
     try:
-        sessions.view(job.key)
+        sessions.view(launch.key)
     except Refused:
         return "It was deleted."
     except StoreError:
@@ -74,25 +79,26 @@ def _why_stop(sessions: Sessions, job: Job, signals: list[int]) -> str | None:
     return f"It was stopped by signal {signals[0]}." if signals else None
 
 
-def _run(
-    job: Job, task: Envelope, why_stop: Callable[[], str | None]
+def _run_program(
+    launch: Launch, task: Envelope, why_stop: Callable[[], str | None]
 ) -> tuple[program.Ending, Taint]:
+    """Run the agent's program. Returns how it ended, and the taint of its output."""
     with tempfile.TemporaryDirectory(prefix="mailwright-", ignore_cleanup_errors=True) as folder:
         report = Path(folder, "taint.json")
         environment = os.environ | {
             "PWD": str(Path.cwd()),
-            "MAILWRIGHT_HOME": job.home,
-            "MAILWRIGHT_SESSION": job.key,
-            "MAILWRIGHT_MODEL": job.model or "",
-            "MAILWRIGHT_REASONING": job.reasoning or "",
+            "MAILWRIGHT_HOME": launch.home,
+            "MAILWRIGHT_SESSION": launch.key,
+            "MAILWRIGHT_MODEL": launch.model or "",
+            "MAILWRIGHT_REASONING": launch.reasoning or "",
             "MAILWRIGHT_TAINT": msgspec.json.encode(task.taint).decode(),
             "MAILWRIGHT_TAINT_FILE": str(report),
         }
-        ending = program.run(job.argv, task.body, environment, job.timeout_seconds, why_stop)
+        ending = program.run(launch.argv, task.body, environment, launch.timeout_seconds, why_stop)
         if not ending.has_run:
             return ending, taints.CLEAN
-        # One that failed may have read more since it last reported.
-        is_believed = job.reports_taint and not ending.problem
+        # A program that failed may have read more since it last reported its taint.
+        is_believed = launch.reports_taint and not ending.problem
         return ending, _reported_taint(report) if is_believed else taints.UNKNOWN
 
 
@@ -110,7 +116,7 @@ def _answer_of(ending: program.Ending) -> str:
     return "\n\n".join([ending.problem, *(f"{what}:\n{t}" for what, t in parts.items() if t)])
 
 
-def _fit(answer: str, folder: Path, key: str) -> str:
+def _fit_in_message(answer: str, folder: Path, key: str) -> str:
     """The answer, or a pointer to it if it is too long for a message."""
     content = reading.storable(answer).encode()
     if len(content) <= limits.MAX_MESSAGE_BYTES:
@@ -136,7 +142,7 @@ def _remove_old_answers(folder: Path) -> None:
 
 
 def _finish(sessions: Sessions, key: str, answer: str, failed: bool, taint: Taint) -> None:
-    """Outlast a full disk or a restarting server, since the answer exists nowhere else."""
+    """Send the answer, which exists nowhere else. Retry while the store is failing."""
     session, deadline = sessions.hosted(key), time.monotonic() + _FINISH_SECONDS
     while time.monotonic() < deadline:
         try:

@@ -1,4 +1,4 @@
-"""Runs an agent's program: the task in on stdin, the answer out on stdout, within bounds."""
+"""Runs an agent's program, with its task on stdin and limits on its time and output."""
 
 import contextlib
 import os
@@ -12,13 +12,13 @@ from msgspec import Struct
 
 MAX_OUTPUT_BYTES = 16 * 2**20
 ERROR_TAIL_BYTES = 2048
-_LOOK_SECONDS = 0.2
+_POLL_SECONDS = 0.2
 _CLEAN_UP_SECONDS = 2
 _GUARD = ["/bin/sh", "-c", "trap '' HUP INT TERM; read line; kill -s KILL 0"]
 
 
 class Ending(Struct, frozen=True):
-    """`problem` is None if the program exited with status 0."""
+    """How a program ended. `problem` is None if it exited with status 0."""
 
     problem: str | None
     output: str = ""
@@ -33,6 +33,7 @@ def run(
     timeout_seconds: int,
     reason_to_stop: Callable[[], str | None],
 ) -> Ending:
+    """Run a program to its end, or until `reason_to_stop`, which is polled, gives a reason."""
     pipe = subprocess.PIPE
     try:
         process = subprocess.Popen(
@@ -40,15 +41,15 @@ def run(
         )
     except OSError as error:
         return Ending(f"Its program {argv[0]} could not be started: {error.strerror}.")
-    with process, _ending_group(process), contextlib.closing(_Pipes(process, task)) as pipes:
+    with process, _killing_group(process), contextlib.closing(_Pipes(process, task)) as pipes:
         problem = _supervise(process, pipes, timeout_seconds, reason_to_stop)
     output = pipes.output[:MAX_OUTPUT_BYTES].decode("utf-8-sig", errors="replace")
     return Ending(problem, output, pipes.errors.decode(errors="replace"), has_run=True)
 
 
 @contextlib.contextmanager
-def _ending_group(process: "subprocess.Popen[bytes]") -> Iterator[None]:
-    """Nothing in the program's group outlives this block, even if this process is killed.
+def _killing_group(process: "subprocess.Popen[bytes]") -> Iterator[None]:
+    """Kill the program's process group when this block ends, or when this process is killed.
 
     A guard joins the group and kills it when its pipe from here closes. As a member, it also
     keeps the group's id from passing to another process.
@@ -68,6 +69,8 @@ def _ending_group(process: "subprocess.Popen[bytes]") -> Iterator[None]:
 
 
 class _Pipes:
+    """Writes the task to a program, and collects its output and the end of its stderr."""
+
     def __init__(self, process: "subprocess.Popen[bytes]", task: str) -> None:
         assert process.stdin
         assert process.stdout
@@ -84,7 +87,7 @@ class _Pipes:
         return bool(self._selector.get_map())
 
     def read(self, timeout_seconds: float) -> bool:
-        """Whether there was anything to read."""
+        """Wait for output and collect it. Returns whether there was any."""
         ready = self._selector.select(timeout_seconds)
         for key, _ in ready:
             if chunk := os.read(key.fd, 2**20):
@@ -104,21 +107,22 @@ def _supervise(
     timeout_seconds: int,
     reason_to_stop: Callable[[], str | None],
 ) -> str | None:
-    started = looked = time.monotonic()
+    """Collect output until the program exits or must be stopped. Returns the problem, if any."""
+    started = polled = time.monotonic()
     while len(pipes.output) <= MAX_OUTPUT_BYTES:
-        # Its exit ends the run, even if a child that it left behind still holds the pipes.
+        # Stop at its exit, even if a child that it left behind still holds the pipes.
         if process.poll() is not None:
             if not pipes.read(0):
                 return _problem_of(process.returncode)
         elif pipes.are_open:
-            pipes.read(_LOOK_SECONDS)
+            pipes.read(_POLL_SECONDS)
         else:
             with contextlib.suppress(subprocess.TimeoutExpired):
-                process.wait(_LOOK_SECONDS)
+                process.wait(_POLL_SECONDS)
         if (now := time.monotonic()) - started > timeout_seconds:
             return f"Its program was stopped at its time limit of {timeout_seconds} s."
-        if now - looked >= _LOOK_SECONDS:
-            looked = now
+        if now - polled >= _POLL_SECONDS:
+            polled = now
             if reason := reason_to_stop():
                 return reason
     return f"Its program was stopped for printing more than {MAX_OUTPUT_BYTES // 2**20} MiB."

@@ -1,4 +1,7 @@
-"""A message file's content. The format is mecha's, with a few fields added."""
+"""Encodes and decodes a message file. The format is mecha's, with a few fields added.
+
+A message's *position* is its `created_at` in nanoseconds, by which a mailbox is ordered.
+"""
 
 import re
 from datetime import UTC, datetime, timedelta
@@ -10,12 +13,12 @@ from mailwright._common import taints
 from mailwright._common.config import LARGEST_BODY_BYTES, NAME_PATTERN
 from mailwright._common.records import DELIVERED, DISMISSED, UNREADABLE, Entry, Message, checksum
 
-# JSON can spend six bytes on one, and a record has other fields too.
+# Escaping can turn one byte of a body into six, and a record has other fields too.
 LARGEST_FILE_BYTES = 8 * LARGEST_BODY_BYTES
 
-# As long as a token, so that a claim leaves a file's length as it is.
+# This has a token's length, so that a claim does not change the file's length.
 NO_CLAIMER = "0" * 16
-# What a claim and a confirm change comes first in a file, padded to this length.
+# The head holds the fields that a claim and a confirm change. It is padded to this length.
 HEAD_BYTES = 256
 
 _LONGEST_REPLY_TO = 1024
@@ -47,7 +50,7 @@ class _Record(msgspec.Struct, kw_only=True):
 
 
 def decode(content: bytes, recipient: str, id: str) -> tuple[Message, int]:
-    """The message in a file, and its place in the order. Raises ValueError if there is none."""
+    """The message in a file, and its position. Raises ValueError if it is not a valid message."""
     try:
         record = msgspec.json.decode(content.decode("utf-8-sig"), type=_Record)
         _check(record, recipient, id)
@@ -63,7 +66,7 @@ def _check(record: _Record, recipient: str, id: str) -> None:
         raise ValueError("its `id` is not valid, or is not its file's name")
     if record.to != recipient:
         raise ValueError("its `to` is not its folder's name")
-    # A later release may add a status, but "Pending" is a slip that would hide the message.
+    # A later release may add a status, but "Pending" is a typo that would hide the message.
     if not _NAME.fullmatch(record.status) or record.status == UNREADABLE:
         raise ValueError('its `status` is not a word in lower case, such as "pending"')
     if not _NAME.fullmatch(record.sender):
@@ -98,12 +101,12 @@ def _message(record: _Record) -> Message:
 
 
 def encode(message: Message, after_ns: int) -> tuple[bytes, int]:
-    """A new message's file, and its place in the order, which is after `after_ns`.
+    """A new message's file, and its position, which is after `after_ns`.
 
     The order lives in `created_at`, which mecha keeps when it rewrites a file. So that field runs
     ahead of a clock that stands still or has stepped back, and `sent_at` has the clock's reading.
     """
-    place = place_after(after_ns, _to_ns(message.sent_at))
+    position = position_after(after_ns, _to_ns(message.sent_at))
     record = _Record(
         id=message.id,
         status=message.status,
@@ -114,13 +117,14 @@ def encode(message: Message, after_ns: int) -> tuple[bytes, int]:
         reply_to=message.reply_to,
         taint=taints.to_record(message.taint),
         taint_recorded=True,
-        created_at=_format_ns(place),
+        created_at=_format_ns(position),
         sent_at=message.sent_at.isoformat(),
     )
-    return _pretty(record), place
+    return _pretty(record), position
 
 
-def place_after(last_ns: int, now_ns: int) -> int:
+def position_after(last_ns: int, now_ns: int) -> int:
+    """The time now, or just after the last message's position if that is later."""
     return min(max(now_ns, last_ns + 1), _LAST_NS)
 
 
@@ -143,6 +147,7 @@ def updated(content: bytes, entry: Entry) -> bytes:
 
 
 def _pretty(record: object) -> bytes:
+    """Indented JSON, with its head padded so that a claim or a confirm can overwrite it."""
     content = msgspec.json.format(msgspec.json.encode(record), indent=2) + b"\n"
     head_end = content.index(b"\n", content.index(b'\n  "delivered_to"') + 1)
     return content[:head_end].ljust(HEAD_BYTES) + content[head_end:]

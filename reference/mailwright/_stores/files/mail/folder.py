@@ -1,6 +1,6 @@
-"""Reads and writes one mailbox's folder, and remembers enough of it to read little next time.
+"""Reads and writes one mailbox's folder, with a cache that spares reading most files again.
 
-Each look lists the folder, so no timestamp can hide new mail. A resolved message never changes, so
+Each scan lists the folder, so no timestamp can hide new mail. A resolved message never changes, so
 its file is read once. Any other is read again when `stat` shows a change. Inodes are reused and
 timestamps are coarse, so every write ends by moving the file's time back, which lets the next write
 show even within the same tick. There are two ways to write:
@@ -34,41 +34,45 @@ from mailwright._common.records import (
 from mailwright._common.system import disk
 from mailwright._stores.files.mail import codec
 
-# These say something lasting about one file. Any other error may pass.
+# These errors mean that the file itself is bad. Any other may be temporary, and is raised.
 _NOT_A_MESSAGE = (errno.ELOOP, errno.EACCES, errno.ENXIO, errno.EOPNOTSUPP)
-_REMEMBERED_BYTES = 4096
+_LARGEST_CACHED_BYTES = 4096
 _IN_PLACE = ((PENDING, CLAIMED), (CLAIMED, DELIVERED))
 _BACKDATE_NS = 2 * 10**9
 
 
 class File(Struct, frozen=True):
+    """A message file as read or written. `version` is its size, inode and time of change."""
+
     message: Message
-    place: int
+    position: int
     content: bytes
     version: tuple[int, ...] = ()
 
 
-class _Known(Struct, frozen=True):
-    place: int
+class _Cached(Struct, frozen=True):
+    """What is remembered of an unresolved message's file."""
+
+    position: int
     entry: Entry
     version: tuple[int, ...]
 
 
-class Look(Struct, frozen=True):
-    """A folder at one moment, by file name. `others` are the names of no resolved message."""
+class Scan(Struct, frozen=True):
+    """A folder at one moment, by file name. `others` are all names but resolved messages'."""
 
     names: list[str] = []
     others: set[str] = set()
-    resolved_places: dict[str, int] = {}
-    unresolved: dict[str, _Known] = {}
+    resolved_positions: dict[str, int] = {}
+    unresolved: dict[str, _Cached] = {}
 
     def entries(self) -> list[Entry]:
-        in_order = sorted(self.unresolved.values(), key=lambda known: known.place)
-        return [known.entry for known in in_order]
+        in_order = sorted(self.unresolved.values(), key=lambda cached: cached.position)
+        return [cached.entry for cached in in_order]
 
-    def last_place(self) -> int:
-        places = [known.place for known in self.unresolved.values()]
-        return max([max(self.resolved_places.values(), default=0), *places])
+    def last_position(self) -> int:
+        positions = [cached.position for cached in self.unresolved.values()]
+        return max([max(self.resolved_positions.values(), default=0), *positions])
 
 
 def message_ids(names: set[str]) -> list[str]:
@@ -80,21 +84,22 @@ def _version(status: os.stat_result) -> tuple[int, ...]:
 
 
 class Folder:
-    """Safe across threads: whichever `Look` is stored last, the next one checks it."""
+    """One mailbox's folder. Threads may share it, since each scan checks the cached one."""
 
     def __init__(self, root: str, recipient: str) -> None:
         self.path = f"{root}/{recipient}"
         self._recipient = recipient
-        self._latest = Look()
+        self._latest = Scan()
         self._written: dict[str, File] = {}
 
     def file_path(self, id: str) -> str:
         return f"{self.path}/{id}.json"
 
-    def look(self) -> Look:
+    def scan(self) -> Scan:
+        """List the folder, and read only the files that are new or have changed."""
         before = self._latest
         names = disk.list_folder(self.path)
-        others, resolved = before.others, before.resolved_places
+        others, resolved = before.others, before.resolved_positions
         if names != before.names:
             others = set(names).difference(resolved)
             if len(names) - len(others) != len(resolved):
@@ -104,18 +109,19 @@ class Folder:
         unresolved, newly_resolved = {}, {}
         for id in message_ids(others):
             name = f"{id}.json"
-            if known := self._know(id, before.unresolved.get(name)):
-                if known.entry.status in RESOLVED:
-                    newly_resolved[name] = known.place
+            if cached := self._refresh(id, before.unresolved.get(name)):
+                if cached.entry.status in RESOLVED:
+                    newly_resolved[name] = cached.position
                 else:
-                    unresolved[name] = known
+                    unresolved[name] = cached
         if newly_resolved:
             others, resolved = others.difference(newly_resolved), resolved | newly_resolved
-        self._latest = latest = Look(names, others, resolved, unresolved)
+        self._latest = latest = Scan(names, others, resolved, unresolved)
         return latest
 
     def forget(self) -> None:
-        self._latest = Look()
+        """Drop the cache, so that the next scan reads every file."""
+        self._latest = Scan()
 
     def write(self, changes: list[tuple[File | None, File]]) -> None:
         """Store each pair's new file in place of its old one. Hold the lock.
@@ -140,11 +146,11 @@ class Folder:
                 disk.discard(f"{path}.tmp")
             raise
         self._written = {
-            file.message.id: file for file in written if len(file.content) <= _REMEMBERED_BYTES
+            file.message.id: file for file in written if len(file.content) <= _LARGEST_CACHED_BYTES
         }
 
     def read(self, id: str) -> File | Unreadable | None:
-        """None if the file is gone."""
+        """Read one message's file. None if it is gone."""
         path = self.file_path(id)
         try:
             if (ours := self._written.get(id)) and ours.version == _version(os.lstat(path)):
@@ -162,18 +168,19 @@ class Folder:
                 id, path, f"it cannot be opened ({error.strerror})", quarantined=False
             )
 
-    def _know(self, id: str, known: _Known | None) -> _Known | None:
+    def _refresh(self, id: str, cached: _Cached | None) -> _Cached | None:
+        """The cached state if the file is unchanged, or else its new state. None if it is gone."""
         try:
-            if known and known.version == _version(os.lstat(self.file_path(id))):
-                return known
+            if cached and cached.version == _version(os.lstat(self.file_path(id))):
+                return cached
         except FileNotFoundError:
             return None
         file = self.read(id)
         if not isinstance(file, File):
-            return _Known(0, Entry(id, 0, UNREADABLE), ()) if file else None
+            return _Cached(0, Entry(id, 0, UNREADABLE), ()) if file else None
         found = file.message
         state = (found.status, found.claimer, found.failures, found.redelivery)
-        return _Known(file.place, Entry(id, found.checksum, *state), file.version)
+        return _Cached(file.position, Entry(id, found.checksum, *state), file.version)
 
 
 def _read_regular(path: str) -> tuple[bytes, os.stat_result]:
@@ -208,7 +215,7 @@ def _backdate(file: str | int, status: os.stat_result) -> tuple[int, ...]:
 
 
 def _overwrite_start(path: str, new: File) -> tuple[int, ...] | None:
-    """The file's new version, or None if it is read-only."""
+    """Overwrite a file's head in place. Returns its new version, or None if it is read-only."""
     try:
         descriptor = os.open(path, os.O_WRONLY | os.O_NOFOLLOW)
     except PermissionError:

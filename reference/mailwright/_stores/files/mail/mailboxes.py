@@ -23,27 +23,29 @@ from mailwright._stores.files.root import Root
 
 
 class FileTransaction:
+    """A `MailTransaction` on a locked folder. Each write goes to disk at once."""
+
     def __init__(self, folder: Folder) -> None:
         self._folder = folder
-        self._look = folder.look()
+        self._scan = folder.scan()
         self._loaded: dict[str, File] = {}
         self._newly_resolved: dict[str, int] = {}
         # Writers hold the lock, so any temporary file is a dead writer's.
-        for name in sorted(name for name in self._look.others if name.endswith(".tmp")):
+        for name in sorted(name for name in self._scan.others if name.endswith(".tmp")):
             disk.discard(f"{folder.path}/{name}")
 
     def entries(self, ids: Collection[str] | None = None) -> Sequence[Entry]:
-        return self._look.entries()
+        return self._scan.entries()
 
     def load(self, ids: Sequence[str]) -> Sequence[Message | Unreadable]:
         files = filter(None, map(self._read, ids))
         return [file.message if isinstance(file, File) else file for file in files]
 
     def add(self, message: Message) -> None:
-        if f"{message.id}.json" in self._look.names:
+        if f"{message.id}.json" in self._scan.names:
             raise StoreError(f"the id {message.id} is taken: send the message again")
-        content, place = codec.encode(message, self._look.last_place())
-        self._folder.write([(None, File(message, place, content))])
+        content, position = codec.encode(message, self._scan.last_position())
+        self._folder.write([(None, File(message, position, content))])
 
     def update(self, entries: Sequence[Entry]) -> None:
         changes: list[tuple[File | None, File]] = []
@@ -52,9 +54,9 @@ class FileTransaction:
             if not isinstance(file, File):
                 raise StoreError(f"{self._folder.file_path(entry.id)} was edited while in use")
             message = replace(file.message, **asdict(entry))
-            changes.append((file, File(message, file.place, codec.updated(file.content, entry))))
+            changes.append((file, File(message, file.position, codec.updated(file.content, entry))))
             if entry.status in RESOLVED:
-                self._newly_resolved[f"{entry.id}.json"] = file.place
+                self._newly_resolved[f"{entry.id}.json"] = file.position
         self._folder.write(changes)
 
     def quarantine(self, record: Unreadable) -> Unreadable:
@@ -66,8 +68,8 @@ class FileTransaction:
         return Unreadable(record.id, place, record.reason)
 
     def drop_resolved(self, keep: int) -> None:
-        places = self._look.resolved_places | self._newly_resolved
-        for name in sorted(places, key=places.__getitem__)[: max(0, len(places) - keep)]:
+        positions = self._scan.resolved_positions | self._newly_resolved
+        for name in sorted(positions, key=positions.__getitem__)[: max(0, len(positions) - keep)]:
             # A person may have made it pending again by hand since it was last read.
             file = self._folder.read(name.removesuffix(".json"))
             if isinstance(file, File) and file.message.status in RESOLVED:
@@ -83,6 +85,8 @@ class FileTransaction:
 
 
 class FileMail(FileRuns):
+    """The file store's `MailStore`."""
+
     def __init__(self, root: Root, presences: Presences) -> None:
         super().__init__(root, presences)
         self._folders: dict[str, Folder] = {}
@@ -94,13 +98,14 @@ class FileMail(FileRuns):
             folder = self._folder(recipient)
             with disk.lock_folder(folder.path):
                 yield FileTransaction(folder)
-            # Others need not wait for this. It also covers a rename whose writer died too soon.
+            # Sync after unlocking, so that others need not wait. This also makes durable any
+            # rename whose writer died before its own sync.
             if durable:
                 disk.sync_folder(folder.path)
 
     def peek(self, recipient: str) -> Sequence[Entry]:
         with disk.store_errors(f"read mailbox {recipient}"):
-            return self._folder(recipient).look().entries()
+            return self._folder(recipient).scan().entries()
 
     def read(self, recipient: str, *, resolved: bool) -> Sequence[Message]:
         messages = self._messages(recipient, "")
@@ -109,11 +114,11 @@ class FileMail(FileRuns):
     def unreadable(self, recipient: str) -> Sequence[Unreadable]:
         with disk.store_errors(f"read mailbox {recipient}"):
             folder = self._folder(recipient)
-            look = folder.look()
-            files = [folder.read(each.id) for each in look.entries() if each.status == UNREADABLE]
+            scan = folder.scan()
+            files = [folder.read(each.id) for each in scan.entries() if each.status == UNREADABLE]
         return [file for file in files if isinstance(file, Unreadable)] + [
             Unreadable(name.partition(".")[0], f"{folder.path}/{name}", "it was set aside")
-            for name in sorted(look.others)
+            for name in sorted(scan.others)
             if name.endswith(".bad")
         ]
 
@@ -134,7 +139,7 @@ class FileMail(FileRuns):
             ids = message_ids(set(disk.list_folder(folder.path)))
             found = [folder.read(id) for id in ids if id_fragment in id]
         files = [file for file in found if isinstance(file, File)]
-        return [file.message for file in sorted(files, key=lambda file: file.place)]
+        return [file.message for file in sorted(files, key=lambda file: file.position)]
 
     def _folder(self, recipient: str) -> Folder:
         if recipient not in self._folders:

@@ -19,7 +19,7 @@ _START_TIME_SLACK_SECONDS = 2
 
 
 class _Marker(msgspec.Struct):
-    """mecha's markers have no `presence`."""
+    """A run's file in `.agents`. Those that mecha writes have no `presence`."""
 
     producer: str
     session_id: str
@@ -28,8 +28,8 @@ class _Marker(msgspec.Struct):
     presence: str | None = None
 
 
-class _Listed:
-    """A presence with a marker. Nobody else replaces the marker while the presence lasts."""
+class _RosterPresence:
+    """A run's presence, which deletes the run's marker when it closes."""
 
     def __init__(self, presence: FilePresence, marker: Path) -> None:
         self.token = presence.token
@@ -47,6 +47,8 @@ class _Listed:
 
 
 class FileRuns:
+    """The part of `MailStore` that is about runs."""
+
     def __init__(self, root: Root, presences: Presences) -> None:
         self._root = root
         self._presences = presences
@@ -62,11 +64,11 @@ class FileRuns:
             with disk.lock_folder(folder):
                 taken = any(other.session == run.session for other in self._sweep(folder))
                 path = folder / f"{run.session}{f'.{presence.token}' if taken else ''}.json"
-                # mecha writes here without the lock, so only a draft of this name is ours to clear.
+                # mecha writes here without the lock, so only this one name is safe to sweep.
                 disk.write_synced(folder / ".draft", msgspec.json.encode(marker))
                 disk.rename(folder / ".draft", path)
             undo.pop_all()
-        return _Listed(presence, path)
+        return _RosterPresence(presence, path)
 
     def roster(self) -> Sequence[LiveRun]:
         folder = self._root.path / ".agents"
@@ -129,7 +131,7 @@ def read_marker(path: Path) -> tuple[LiveRun, str | None] | None:
 
 
 def _process_lives(run: LiveRun) -> bool:
-    """For a run that holds no lock. A process younger than the run has only reused its pid."""
+    """Whether a run with no presence is alive. A process younger than it has reused its pid."""
     import psutil
 
     try:

@@ -1,7 +1,7 @@
 """The file that holds the session tables: a snapshot, then one line for each commit since.
 
 - Whoever calls into this module holds the lock.
-- A commit has happened when its whole line is in the file. A last line with no end never did.
+- A commit has happened when its whole line is in the file. A torn last line is discarded.
 - The file only grows, until a new snapshot replaces it. So a process that keeps the file open and
   remembers how far it has read needs only the lines past that point.
 - A new snapshot is due when the commits outweigh the old one, which keeps its cost per commit flat.
@@ -25,7 +25,7 @@ _LEAST_COMMIT_BYTES = 256 * 1024
 
 
 class Line(Struct, omit_defaults=True):
-    """The first line has the first two fields, and every later one the others."""
+    """One line of the journal: the header has the first two fields, and a commit the others."""
 
     format: int = 0
     snapshot_bytes: int = 0
@@ -41,7 +41,10 @@ def _encode(line: Line) -> bytes:
 
 
 class Journal:
-    """`tables` and `pieces` (of the ledger, by month) are as of the last line read or written."""
+    """The journal file, and the state that replaying it gives.
+
+    `tables` has the records, and `pieces` the ledger text committed since the snapshot, by month.
+    """
 
     def __init__(self, path: Path) -> None:
         self.path = path
@@ -59,6 +62,7 @@ class Journal:
 
     @property
     def is_overgrown(self) -> bool:
+        """Whether a new snapshot is due."""
         return self._read_bytes > 2 * self._snapshot_bytes + _LEAST_COMMIT_BYTES
 
     def catch_up(self) -> tuple[list[Line], list[bytes]]:
@@ -81,6 +85,7 @@ class Journal:
         return lines, unreadable
 
     def commit(self, line: Line) -> None:
+        """Append and sync one line. If that fails, the line is cut off again."""
         content = _encode(line)
         try:
             disk.write_all(self._descriptor, content)
@@ -96,7 +101,7 @@ class Journal:
         disk.sync(self._descriptor)
 
     def write_snapshot(self) -> None:
-        """The ledger must be on disk by now, since its pieces are not carried over."""
+        """Replace the file with the records alone. Sync the ledger first: pieces are dropped."""
         body = b"".join(
             _encode(Line(records=[(table, key, value)]))
             for table, records in self.tables.items()
@@ -110,7 +115,7 @@ class Journal:
         return self._file.fileno()
 
     def _reopen_if_replaced(self) -> int:
-        """Returns the file's size."""
+        """Start again if a snapshot has replaced the file. Returns the file's size."""
         try:
             status = self.path.stat()
         except FileNotFoundError:
@@ -124,7 +129,7 @@ class Journal:
             self.close()
             self._file = Descriptor(lambda: os.open(self.path, os.O_RDWR | os.O_APPEND))
             self._inode = status.st_ino
-            disk.sync_folder(self.path.parent)  # Whoever renamed it here may have died before this.
+            disk.sync_folder(self.path.parent)  # Its writer may have died before syncing.
         return status.st_size
 
     def _apply(self, line: Line) -> None:

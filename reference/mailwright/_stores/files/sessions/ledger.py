@@ -21,7 +21,7 @@ _BATCH_BYTES = 256 * 1024
 
 
 class Piece(Struct, frozen=True, array_like=True):
-    """Whole lines, and the byte of their month's file at which they start."""
+    """Ledger lines from one commit, and the offset in their month's file where they belong."""
 
     month: Annotated[str, Meta(pattern=rf"\A{_MONTH}\Z")]
     start: Annotated[int, Meta(ge=0)]
@@ -33,6 +33,8 @@ class Piece(Struct, frozen=True, array_like=True):
 
 
 class LedgerFiles:
+    """The `msgs-YYYY-MM.jsonl` files. `set_aside` is given any damaged text that is cut off."""
+
     def __init__(self, folder: Path, set_aside: Callable[[Path, bytes], None]) -> None:
         self._folder = folder
         self._set_aside = set_aside
@@ -43,6 +45,7 @@ class LedgerFiles:
         return [match[1] for match in found if match]
 
     def read(self, month: str, after: int) -> tuple[list[str], int]:
+        """A batch of lines from the offset `after`, and the offset past them."""
         try:
             with self._path(month).open("rb") as file:
                 file.seek(after)
@@ -50,7 +53,7 @@ class LedgerFiles:
         except FileNotFoundError:
             lines = []
         if lines and not lines[-1].endswith(b"\n"):
-            self.mend(month, ())
+            self.repair(month, ())
             return self.read(month, after)
         texts = [line.decode("utf-8-sig", errors="replace").rstrip("\r\n") for line in lines]
         return texts, after + sum(map(len, lines))
@@ -60,20 +63,24 @@ class LedgerFiles:
             disk.write_all(file.fileno(), piece.text.encode())
 
     def is_short(self, piece: Piece) -> bool:
+        """Whether the file ends before this piece does."""
         try:
             return self._path(piece.month).stat().st_size < piece.end
         except FileNotFoundError:
             return True
 
-    def mend(self, month: str, committed: Sequence[Piece]) -> int:
-        """Complete the committed pieces, and end on a whole line. Returns the size."""
+    def repair(self, month: str, committed: Sequence[Piece]) -> int:
+        """Write what is missing of the committed pieces, and end on a whole line.
+
+        Returns the file's size.
+        """
         with self._open(month) as file:
             size = os.fstat(file.fileno()).st_size
             if committed and size < committed[-1].end:
                 for piece in committed:
                     size += _complete(file.fileno(), size, piece)
             if size and os.pread(file.fileno(), 1, size - 1) != b"\n":
-                size = self._mend_last_line(month, file.fileno(), size)
+                size = self._repair_last_line(month, file.fileno(), size)
         return size
 
     def sync(self, month: str) -> None:
@@ -84,7 +91,8 @@ class LedgerFiles:
     def drop(self, month: str) -> None:
         self._path(month).unlink(missing_ok=True)
 
-    def _mend_last_line(self, month: str, descriptor: int, size: int) -> int:
+    def _repair_last_line(self, month: str, descriptor: int, size: int) -> int:
+        """End the last line if it is valid JSON, or else cut it off. Returns the size."""
         start = _start_of_last_line(descriptor, size)
         line = os.pread(descriptor, size - start, start)
         try:

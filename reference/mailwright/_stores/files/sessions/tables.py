@@ -1,4 +1,4 @@
-"""The session tables on files: one lock, one journal, and the plain files that are kept from it.
+"""The session tables on files: one lock, one journal, and the files that are derived from it.
 
 The synced journal line is the commit. The ledger and `enrolled.json` are written after it, and
 whoever next takes the lock finishes what a dead or failed writer left undone.
@@ -21,16 +21,16 @@ from mailwright._stores.interface.tables import ENROLLED, Changes, Tables
 
 
 def bell_of(root: Path, channel: str) -> Path:
-    """The folder to watch for a session's news.
+    """The folder that is rung when a session changes.
 
-    With one bell, each send would wake every idle host. With one for each session, they would
-    pile up. So the sessions share 256.
+    A single bell would wake every idle host at each send, and one for each session would pile up.
+    So sessions are hashed onto 256 bells.
     """
     return root / ".sessions" / "bells" / f"{zlib.crc32(channel.encode()) % 256:02x}"
 
 
 class FileTables:
-    """Making one touches nothing on disk. The lock also keeps threads off what it has cached."""
+    """The file store's `TableStore` and `Tables`. The lock also guards its cache from threads."""
 
     def __init__(self, root: Path) -> None:
         self._root = root
@@ -43,7 +43,7 @@ class FileTables:
         with disk.store_errors("lock the sessions"):
             lock = disk.lock_folder(self._folder)
         with lock:
-            with disk.store_errors("read the sessions"), self._forgetting_on_failure():
+            with disk.store_errors("read the sessions"), self._dropping_cache_on_failure():
                 self._catch_up()
             yield self
 
@@ -65,28 +65,28 @@ class FileTables:
             return self._ledger.read(month, after)
 
     def commit(self, changes: Changes) -> None:
-        with disk.store_errors("write the sessions"), self._forgetting_on_failure():
+        with disk.store_errors("write the sessions"), self._dropping_cache_on_failure():
             for month in changes.dropped_months:
                 self._drop(month)
             line = Line(
                 records=[(table, key, value) for (table, key), value in changes.records.items()],
-                ledger=self._place(changes.lines),
+                ledger=self._to_pieces(changes.lines),
             )
-            # Those who wake will queue for the lock. Ringing later, we might die in between.
+            # Ring first, in case we die just after the commit. Those woken wait for the lock.
             for channel in changes.wakes:
                 watch.ring(bell_of(self._root, channel))
             self._journal.commit(line)
-        # It has happened. If the rest fails, the next transaction does it or says why it cannot.
-        with contextlib.suppress(OSError), self._forgetting_on_failure():
+        # The commit is done. If the rest fails, the next transaction repeats it or raises.
+        with contextlib.suppress(OSError), self._dropping_cache_on_failure():
             for piece in line.ledger:
                 self._ledger.append(piece)
-            if _flips_a_switch(line):
-                self._show_enrolled()
+            if _changes_enrolled(line):
+                self._write_enrolled()
             if self._journal.is_overgrown:
                 self._snapshot()
 
     @contextlib.contextmanager
-    def _forgetting_on_failure(self) -> Iterator[None]:
+    def _dropping_cache_on_failure(self) -> Iterator[None]:
         try:
             yield
         except BaseException:
@@ -94,24 +94,26 @@ class FileTables:
             raise
 
     def _catch_up(self) -> None:
+        """Read others' commits, and finish what a dead writer left undone."""
         lines, unreadable = self._journal.catch_up()
         for month in sorted({piece.month for line in lines for piece in line.ledger}):
             committed = self._journal.pieces[month]
             if self._ledger.is_short(committed[-1]):
                 self._journal.sync()  # Its writer may have died before syncing.
-                self._ledger.mend(month, committed)
-        if any(map(_flips_a_switch, lines)):
-            self._show_enrolled()
+                self._ledger.repair(month, committed)
+        if any(map(_changes_enrolled, lines)):
+            self._write_enrolled()
         if unreadable:
             self._set_aside(self._journal.path, b"\n".join(unreadable))
             self._snapshot()
 
-    def _place(self, lines: list[tuple[str, str]]) -> list[Piece]:
+    def _to_pieces(self, lines: list[tuple[str, str]]) -> list[Piece]:
+        """Group new ledger lines by month, each with the offset at which it will go."""
         texts: dict[str, str] = {}
         for month, line in lines:
             texts[month] = f"{texts.get(month, '')}{line}\n"
         return [
-            Piece(month, self._ledger.mend(month, self._journal.pieces.get(month, ())), text)
+            Piece(month, self._ledger.repair(month, self._journal.pieces.get(month, ())), text)
             for month, text in texts.items()
         ]
 
@@ -126,7 +128,7 @@ class FileTables:
         self._journal.write_snapshot()
         self._journal.catch_up()
 
-    def _show_enrolled(self) -> None:
+    def _write_enrolled(self) -> None:
         path = self._root / "enrolled.json"
         switches = dict.fromkeys(sorted(self._journal.tables[ENROLLED]), True)
         document = msgspec.json.encode({"format": FORMAT, "sessions": switches})
@@ -142,5 +144,5 @@ class FileTables:
         logging.getLogger("mailwright").warning("moved unreadable text from %s to %s", source, path)
 
 
-def _flips_a_switch(line: Line) -> bool:
+def _changes_enrolled(line: Line) -> bool:
     return any(table == ENROLLED for table, _, _ in line.records)

@@ -1,4 +1,4 @@
-"""Where a store is: libpq's URL, and our own parameter `schema`. No error here repeats a URL."""
+"""Parses a store's URL: libpq's format, plus our parameter `schema`. No error quotes the URL."""
 
 import hashlib
 import os
@@ -15,7 +15,7 @@ DEFAULT_SCHEMA = "mailwright"
 _URL = re.compile(r"(postgres(?:ql)?://(?:[^@/?]*@)?[^@?]*)(?:\?([^@]*))?")
 _SCHEMA = re.compile("[a-z_][a-z0-9_]{0,62}")
 
-# A silent server is given up on after 25 s, which is before it gives up on us and ends our claims.
+# We drop a silent connection after 25 s. The server waits 35 s, so we notice before our claims end.
 _DEFAULTS = {
     "fallback_application_name": "mailwright",
     "keepalives_idle": "10",
@@ -27,6 +27,8 @@ _CONNECT_SECONDS = "10"
 
 
 class Address:
+    """A server, a database and a schema. Its `str` is safe to print, and `conninfo` is not."""
+
     def __init__(self, url: str, schema: str | None = None) -> None:
         if not (parts := _URL.fullmatch(url)):
             raise ConfigError(
@@ -55,11 +57,12 @@ class Address:
         return f"PostgreSQL (schema {self.schema}{self._where})"
 
     def key(self, name: str) -> int:
-        """Advisory locks and channels belong to the whole database, so ours carry the schema."""
+        """An advisory lock's number. It includes the schema, as a database shares its locks."""
         digest = hashlib.blake2b(f"{self.schema} {name}".encode(), digest_size=8).digest()
         return int.from_bytes(digest) >> 1
 
     def channel(self, name: str) -> str:
+        """The name to LISTEN on or NOTIFY for one of the store's channels."""
         return f"mailwright_{self.key(name):x}"
 
 

@@ -1,4 +1,4 @@
-"""One connection to the server. Any failure closes it, which undoes all that it had begun."""
+"""One connection to the server. Any failure closes it, which rolls back and frees its locks."""
 
 import os
 import select
@@ -19,7 +19,7 @@ from mailwright._stores.sql.database import NOTHING_CHANGED, OUTCOME_UNKNOWN, Ro
 OLDEST_SERVER = 14
 
 # Whatever the server's defaults: a commit is on disk, an idle claimer keeps its claim, and the
-# claims and locks of a host that has vanished end after 35 s.
+# claims and locks of a machine that has vanished end after 35 s.
 _SETTINGS = """
     SET TimeZone = UTC;
     SET DateStyle = ISO;
@@ -39,12 +39,15 @@ _ADAPTERS.register_loader("timestamptz", TextLoader)
 
 
 class Connection:
-    """For one thread at a time. It is closed in a forked child, and stays open in the parent."""
+    """A connection for one thread at a time. A fork closes it in the child only.
+
+    `current_store` is the store whose schema is on its search path.
+    """
 
     def __init__(self, address: Address) -> None:
-        self.turned_to: Address | None = None
+        self.current_store: Address | None = None
         self._address = address
-        with _no_fork:
+        with _fork_lock:
             try:
                 self._psycopg = psycopg.connect(
                     address.conninfo, autocommit=True, prepare_threshold=None, context=_ADAPTERS
@@ -72,7 +75,7 @@ class Connection:
         return self._socket
 
     def is_alive(self) -> bool:
-        """Between statements a server is silent unless it is hanging up, so this is mostly free."""
+        """Whether it still works. That costs a round trip only if the server has sent something."""
         if not self.closed and self._arrivals.poll(0):
             try:
                 self.script("SELECT")
@@ -81,7 +84,7 @@ class Connection:
         return not self.closed
 
     def script(self, statements: str) -> list[Row]:
-        """Send statements that are used too seldom to prepare. The rows are the first one's."""
+        """Run SQL that is too rare to prepare. Returns the first statement's rows."""
         try:
             cursor = self._psycopg.execute(statements.encode())
             return cursor.fetchall() if cursor.description else []
@@ -89,7 +92,7 @@ class Connection:
             self._give_up(error, NOTHING_CHANGED)
 
     def exchange(self, statements: Sequence[Statement]) -> list[Row]:
-        """Send statements in one round trip. The rows are the last one's."""
+        """Run prepared statements in one round trip. Returns the last one's rows."""
         try:
             return self._pipeline.exchange(statements)
         except BaseException as error:
@@ -120,6 +123,7 @@ class Connection:
         raise StoreError(f"cannot use {self._address}: {problem}")
 
     def _give_up(self, error: BaseException, outcome: str) -> NoReturn:
+        """Close the connection, and raise: a StoreError in place of any error of psycopg's."""
         was_closed = self.closed
         self.close()
         if not isinstance(error, psycopg.Error):
@@ -129,14 +133,14 @@ class Connection:
         raise self._failure(what, error, outcome) from None
 
     def _failure(self, what: str, error: psycopg.Error, outcome: str) -> StoreError:
-        """The server's details are left out, as they can quote a message's body."""
+        """The error to raise. It omits the server's details, which can quote a message."""
         cause = error.diag.message_primary or str(error).partition("\n")[0]
         return StoreError(
-            f"{what} {self.turned_to or self._address}: {' '.join(cause.split())}; {outcome}"
+            f"{what} {self.current_store or self._address}: {' '.join(cause.split())}; {outcome}"
         )
 
     def close_in_child(self) -> None:
-        """Our goodbye must not reach the server, and our socket must not outlive the parent's."""
+        """Close a forked child's copy of the socket, without ending the parent's connection."""
         if not self.closed:
             nowhere = os.open(os.devnull, os.O_RDWR)
             os.dup2(nowhere, self._socket, inheritable=False)
@@ -145,18 +149,18 @@ class Connection:
 
 
 _connections: "weakref.WeakSet[Connection]" = weakref.WeakSet()
-_no_fork = threading.RLock()
+_fork_lock = threading.RLock()
 
 
 def _in_child() -> None:
-    global _no_fork
-    _no_fork = threading.RLock()
+    global _fork_lock
+    _fork_lock = threading.RLock()
     for connection in list(_connections):
         connection.close_in_child()
 
 
 os.register_at_fork(
-    before=lambda: _no_fork.acquire(),
-    after_in_parent=lambda: _no_fork.release(),
+    before=lambda: _fork_lock.acquire(),
+    after_in_parent=lambda: _fork_lock.release(),
     after_in_child=_in_child,
 )

@@ -19,18 +19,18 @@ COMMIT: Statement = ("COMMIT", ())
 
 
 class Pipeline:
-    """After a failure, the connection must be closed."""
+    """libpq's pipeline mode on one connection, which must be closed after any failure."""
 
     def __init__(self, connection: psycopg.Connection[Row]) -> None:
         self.may_have_committed = False
-        """What is known of the last exchange, if it failed."""
+        """After a failed exchange, whether its COMMIT may have taken effect."""
         self._libpq = connection.pgconn
         self._values = Transformer(connection)
         self._names: dict[str, bytes] = {}
         self._socket = select.poll()
 
     def exchange(self, statements: Sequence[Statement]) -> list[Row]:
-        """The rows are the last statement's."""
+        """Send the statements together, and return the last one's rows."""
         self.may_have_committed = False
         self._libpq.enter_pipeline_mode()
         answers_to_commit = answers = 0
@@ -56,7 +56,7 @@ class Pipeline:
         return self._values.load_rows(0, result.ntuples, tuple)
 
     def _queue(self, text: str, parameters: Row) -> int:
-        """Says how many answers it will get."""
+        """Queue a statement, preparing it if it is new. Returns how many results to expect."""
         is_new = text not in self._names
         if is_new:
             self._names[text] = b"mailwright%d" % len(self._names)

@@ -1,4 +1,4 @@
-"""Idle connections. A thread borrows one for as long as it needs it, so none waits for another."""
+"""A pool of idle connections. It opens another when it is empty, so no thread waits for one."""
 
 import contextlib
 
@@ -10,13 +10,13 @@ MAX_IDLE = 4
 
 
 class Pool:
-    """Stores that differ only in their schema may share one."""
+    """Idle connections to one database. Stores that differ only in their schema may share it."""
 
     def __init__(self) -> None:
         self._idle: list[Connection] = []
 
     def borrow(self, address: Address) -> Connection:
-        """One that the server has hung up on while it was idle is passed over."""
+        """An idle connection that still works, or else a new one."""
         with contextlib.suppress(IndexError):
             while not (connection := self._idle.pop()).is_alive():
                 pass
@@ -24,10 +24,11 @@ class Pool:
         return Connection(address)
 
     def borrow_for_tables(self, address: Address) -> Connection:
+        """As `borrow`, with the store's tables made and on the search path."""
         connection = self.borrow(address)
-        if connection.turned_to is not address:
+        if connection.current_store is not address:
             try:
-                schema.turn_to(connection, address)
+                schema.use_store(connection, address)
             except BaseException:
                 connection.close()
                 raise

@@ -10,18 +10,18 @@ _TABLES = SCHEMA.format(
 _FORMAT = f"CREATE TABLE format (version INTEGER NOT NULL); INSERT INTO format VALUES ({FORMAT})"
 
 
-def turn_to(connection: Connection, address: Address) -> None:
-    """Have this connection's statements work on that store."""
+def use_store(connection: Connection, address: Address) -> None:
+    """Put a store's schema on the connection's search path, and make its tables if need be."""
     name, lock = f'"{address.schema}"', address.key(".schema")
-    look = f"""
+    probe = f"""
         SELECT set_config('search_path', '{name}', false),
             to_regnamespace('{name}') IS NOT NULL, to_regclass('{name}.format') IS NOT NULL
     """
-    [(_, has_schema, has_tables)] = connection.script(look)
+    [(_, has_schema, has_tables)] = connection.script(probe)
     if not has_tables:
-        # Not a transaction's lock: only a transaction begun after the wait sees a rival's tables.
+        # A session-level lock: only a transaction begun after the wait sees another's new tables.
         connection.script(f"SELECT pg_advisory_lock({lock})")
-        [(_, has_schema, has_tables)] = connection.script(look)
+        [(_, has_schema, has_tables)] = connection.script(probe)
         if not has_tables:
             # IF NOT EXISTS would demand a right that the owner of a ready-made schema may lack.
             create = "" if has_schema else f"CREATE SCHEMA {name};"
@@ -29,4 +29,4 @@ def turn_to(connection: Connection, address: Address) -> None:
         connection.script(f"SELECT pg_advisory_unlock({lock})")
     for (version,) in connection.script("SELECT version FROM format"):
         check_format(version, str(address))
-    connection.turned_to = address
+    connection.current_store = address
