@@ -1,5 +1,6 @@
 import io
 import json
+import os
 import signal
 import subprocess
 import sys
@@ -83,6 +84,13 @@ def cli(capfd, monkeypatch, tmp_path):
 
     yield run
     signal.signal(signal.SIGALRM, on_alarm)
+
+
+@pytest.fixture
+def gate(tmp_path):
+    """A named pipe. A program that reads it waits until the test writes to it."""
+    os.mkfifo(tmp_path / "gate")
+    return tmp_path / "gate"
 
 
 @pytest.fixture

@@ -1,6 +1,7 @@
 import select
 import time
 
+import psutil
 import pytest
 
 from mailwright import Refused
@@ -54,3 +55,10 @@ def until(condition):
         assert time.monotonic() < deadline, "it never happened"
         time.sleep(0.01)
     return result
+
+
+def is_gone(process):
+    try:
+        return not process.is_running() or process.status() == psutil.STATUS_ZOMBIE
+    except psutil.NoSuchProcess:
+        return True

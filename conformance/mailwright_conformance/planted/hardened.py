@@ -55,7 +55,7 @@ Flaw("missing-flag-is-false", "taint.partial", "A missing flag counts as clear."
     taints, "from_record", lambda real, record: real(record and taints.to_record(Taint()) | record)
 )
 Flaw("pid-means-alive", "roster.exact", "A run lives while its pid exists.").overrides(
-    FileRuns, "_sweep", lambda _, self, folder: _runs_with_a_pid(folder)
+    FileRuns, "_live_runs", lambda _, self, folder, sweep: _runs_with_a_pid(folder)
 )
 Flaw("wait-never-woken", "wake.never-missed", "A wait sleeps until its timeout.").overrides(
     Waiter,

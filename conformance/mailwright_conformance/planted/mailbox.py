@@ -8,6 +8,7 @@ from mailwright import Mailbox, Run, Taint
 from mailwright._common import safe_text
 from mailwright._common.records import DISMISSED, PENDING
 from mailwright._mailbox import rules
+from mailwright._mailbox.conversation import Conversation
 from mailwright._stores.files.mail.mailboxes import FileTransaction
 from mailwright_conformance.planted.registry import Flaw
 
@@ -33,7 +34,7 @@ Flaw("claim-not-recorded", "delivery.once", "Claimed mail can be claimed again."
     rules, "is_claimable", lambda real, entry: real(entry) or entry.status == "claimed"
 )
 Flaw("stopping-run-claims", "delivery.stopping", "A run claims mail as it stops.").overrides(
-    rules, "may_claim", lambda real, policy, stopping: real(policy, False)
+    rules, "may_claim", lambda real, stopping: real(False)
 )
 Flaw("refuse-accepts", "delivery.inbound", "`refuse` delivers.").overrides(
     rules, "accepts", lambda real, policy: policy != "hold"
@@ -105,7 +106,7 @@ Flaw("taint-not-merged", "taint.merge", "Mail does not taint its receiver.").ove
     Run, "_add_taint_of", lambda *_: None
 )
 Flaw("newest-taint-wins", "taint.merge", "New taint replaces the old.").overrides(
-    rules, "merged", lambda _, conversation, arriving: arriving
+    Conversation, "add", lambda real, self, new: real(_forgetting(self), new)
 )
 Flaw("unstamped-is-clean", "taint.unknown", "A send from outside a run is clean.").overrides(
     rules, "stamp", lambda _, taint: taint or Taint()
@@ -124,3 +125,11 @@ Flaw("interlock-on-either-flag", "taint.interlock", "One flag closes the interlo
 Flaw("interlock-open", "taint.interlock", "The interlock refuses nothing.").overrides(
     rules, "check_outward", lambda *_: None
 )
+
+
+def _forgetting(conversation: Conversation) -> Conversation:
+    """Clear its flags in memory, and have it no longer read those in the store."""
+    state = vars(conversation)
+    state["_flags"][:] = bytes(2)
+    state["taint"] = conversation._in_memory
+    return conversation

@@ -78,12 +78,15 @@ def _writing_in_place(real: _Real, draft: str, content: bytes) -> Any:
     return status
 
 
-def _moving_it_aside(real: _Real, path: str, file: Any) -> Any:
-    aside = Path(path).rename(f"{path}.mine")
-    try:
-        return real(str(aside), file)
-    finally:
-        aside.rename(path)
+def _with_files_deleted_first(real: _Real, *args: Any, **kwargs: Any) -> Any:
+    rename = disk.rename
+
+    def delete_and_rename(draft: str, path: str) -> None:
+        disk.discard(path)
+        rename(draft, path)
+
+    with _swapped(disk, "rename", delete_and_rename):
+        return real(*args, **kwargs)
 
 
 def _lock_by_file(real: _Real, path: str) -> contextlib.ExitStack:
@@ -162,7 +165,7 @@ Flaw("send-in-place", "crash.send", "A message is written under its final name."
     disk, "write_synced", _writing_in_place
 )
 Flaw("claim-moves-file", "crash.handover", "A file is out of sight while it is claimed.").overrides(
-    folder, "_overwrite_start", _moving_it_aside
+    Mailbox, "claim", _with_files_deleted_first
 )
 Flaw("stale-lock-file", "crash.unblocked", "A dead writer's marker blocks all others.").overrides(
     disk, "lock_folder", _lock_by_file

@@ -7,7 +7,7 @@ entry in `_MESSAGES`.
 
 import os
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Literal, get_args
 
@@ -149,9 +149,13 @@ def _expanded(path: str) -> Path:
 
 
 class LiveSettings:
-    """A function that returns the file's current settings, so that a run sees later edits."""
+    """A function that returns the file's current settings, so that a run sees later edits.
 
-    def __init__(self, config: Config) -> None:
+    It passes each new version of the config to `on_change`.
+    """
+
+    def __init__(self, config: Config, on_change: Callable[[Config], None]) -> None:
+        self._on_change = on_change
         self._path = config.path
         self._stores = config.stores
         self._path_bytes = bytes(config.path)
@@ -160,9 +164,9 @@ class LiveSettings:
     def __call__(self) -> Settings:
         content, settings = self._latest
         if not self._file_holds(content):
-            content = read_config(self._path)
-            settings = parse_config(self._path, content, self._stores).settings
-            self._latest = (content, settings)
+            config = parse_config(self._path, read_config(self._path), self._stores)
+            self._on_change(config)
+            self._latest = content, settings = config.content, config.settings
         return settings
 
     def _file_holds(self, content: bytes) -> bool:

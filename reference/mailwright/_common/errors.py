@@ -27,6 +27,10 @@ class StoreError(MailwrightError):
     """The store could not be read or written, so whoever runs the machine has to act."""
 
 
+class StoreTimeout(StoreError):
+    """A lock stayed held, or a server stayed silent, until the deadline."""
+
+
 def did_you_mean(word: str, known: Collection[str]) -> str | None:
     """A hint that names the known word most like a mistyped one, or None if none is close."""
     if not known:

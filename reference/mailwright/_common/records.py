@@ -27,7 +27,8 @@ class Entry(Struct, frozen=True):
     """A message's delivery state, without its text. Every field after `checksum` can change.
 
     `claimer` is the token of the presence that holds the claim, and `failures` counts the failed
-    handovers since the message was sent or retried.
+    handovers since the message was sent or retried. `released` says that a person has let it
+    through to a run that holds its mail.
     """
 
     id: str
@@ -38,6 +39,7 @@ class Entry(Struct, frozen=True):
     redelivery: bool = False
     resolved_at: datetime | None = None
     delivered_to: str | None = None
+    released: bool = False
 
 
 class Message(Entry, frozen=True, kw_only=True):

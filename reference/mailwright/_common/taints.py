@@ -1,5 +1,7 @@
 """Taint: two flags that record what a conversation has read. Once on, a flag stays on."""
 
+from collections.abc import Collection
+
 from msgspec import Struct
 
 
@@ -13,12 +15,32 @@ class Taint(Struct, frozen=True):
         return Taint(self.private or other.private, self.untrusted or other.untrusted)
 
     def __str__(self) -> str:
-        flags = [name for name in ("private", "untrusted") if getattr(self, name)]
+        flags = [name for name in FLAGS if getattr(self, name)]
         return " and ".join(flags) or "clean"
 
 
 CLEAN = Taint()
 UNKNOWN = Taint(private=True, untrusted=True)
+
+BY_NAME = {
+    "clean": CLEAN,
+    "private": Taint(private=True),
+    "untrusted": Taint(untrusted=True),
+    "both": UNKNOWN,
+}
+FLAGS = ("private", "untrusted")
+
+
+def name_of(taint: Taint) -> str:
+    return next(name for name, named in BY_NAME.items() if named == taint)
+
+
+def from_names(names: Collection[object]) -> Taint | None:
+    """All these taints together, or None if there are none. A name that is damaged is unknown."""
+    total = CLEAN
+    for name in names:
+        total |= BY_NAME.get(str(name), UNKNOWN)
+    return total if names else None
 
 
 def from_record(record: object) -> Taint:

@@ -1,6 +1,6 @@
 """The hook: puts mail into Claude Code's context at the top of a turn.
 
-- Mail is confirmed only after the reply that holds it has been written.
+- Mail is confirmed only after the host has read the reply that holds it.
 - Exit status 2 would block the host, so no path ends with it.
 - The hook gives up after `TIME_LIMIT_SECONDS`, whatever it is waiting for.
 """
@@ -11,18 +11,19 @@ import sys
 
 import msgspec
 
-from mailwright._common import safe_text
+from mailwright._common import deadline, safe_text
 from mailwright._common.config import load_config, project_warnings
 from mailwright._common.errors import MailwrightError
-from mailwright._common.system import console, person
+from mailwright._common.system import console, person, reader
 from mailwright._hosts.batch import MailBatch
 from mailwright._hosts.supported import claude
 from mailwright._mailbox.mailbox import Mailbox, from_config
-from mailwright._mailbox.notices import held_notice
+from mailwright._mailbox.notices import held_notice, set_aside_notices
 from mailwright._mailbox.run import Run
 from mailwright._stores.registry import STORES
 
 TIME_LIMIT_SECONDS = 5
+_STORE_SECONDS = 3  # Less, so that there is time to say who holds the store.
 _LARGEST_EVENT_BYTES = 64 * 2**20
 
 
@@ -37,7 +38,8 @@ class _Reply:
         self.sent = True
         lines = (f"mailwright: {safe_text.one_line(line)}" for line in self.for_person[:10])
         if output := claude.hook_output(event, context, "\n".join(lines)):
-            console.write(msgspec.json.encode(output).decode() + "\n")
+            write = reader.hand_over if context else console.write
+            write(msgspec.json.encode(output).decode() + "\n")
 
 
 def deliver(name: str) -> None:
@@ -59,7 +61,8 @@ def _answer(name: str, event: str) -> None:
     console.check_stdout()
     reply = _Reply()
     try:
-        _serve(name, event, reply)
+        with deadline.within(_STORE_SECONDS):
+            _serve(name, event, reply)
     except MailwrightError as error:
         if reply.sent:
             # Any status but 0 would make the host drop the mail that it has just been given.
@@ -111,7 +114,7 @@ def _notices(mailbox: Mailbox, run: Run, event: str) -> list[str]:
         notices.append(f"mailbox {run.producer} is full and refuses mail: see `mailwright status`")
     if event == claude.START_EVENT:
         mailbox.note_producer(run.producer)
-        notices += run.warnings
+        notices += run.warnings + set_aside_notices(mailbox.messages(run.producer))
     if event in claude.PROMPT_EVENTS and (held := held_notice(run)):
         notices.append(held)
     return notices

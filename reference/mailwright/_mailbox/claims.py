@@ -4,6 +4,7 @@
 - Each claim is backed by a presence of its own, and ends when that presence does.
 - Closing a presence needs no write and cannot fail, so mail can always be given back.
 - Nobody is told of a claimer's death. Readers check for it, and the next claim writes it down.
+  Until then, a claimer that is in fact alive can renew its presence and so keep its claim.
 """
 
 import contextlib
@@ -14,9 +15,9 @@ from typing import Self
 
 from msgspec.structs import replace
 
-from mailwright._common.config import Settings
-from mailwright._common.errors import MailwrightError, Refused
-from mailwright._common.records import CLAIMED, UNREADABLE, Delivery, Entry, Unreadable
+from mailwright._common.config import Inbound, Settings
+from mailwright._common.errors import ConfigError, MailwrightError, Refused
+from mailwright._common.records import CLAIMED, RESOLVED, UNREADABLE, Delivery, Entry, Unreadable
 from mailwright._mailbox import rules
 from mailwright._stores.interface.mail import MailTransaction
 from mailwright._stores.interface.presence import Presence
@@ -29,22 +30,33 @@ class ClaimState:
     """The bookkeeping of one claim. `owner` is the run that made it, if one did."""
 
     def __init__(
-        self, recipient: str, settings: Settings, session: str | None = None, owner: object = None
+        self,
+        recipient: str,
+        settings: Settings,
+        policy: Inbound = "accept",
+        session: str | None = None,
+        owner: object = None,
     ) -> None:
         self.recipient = recipient
         self.settings = settings
+        self.policy = policy
         self.session = session
         self.owner = owner
         self.deliveries: list[Delivery] = []
         self.unreadable: list[Unreadable] = []
         self.unsettled: set[str] = set()
         """The ids that are neither confirmed nor released."""
+        self.stuck: set[str] = set()
+        """Those that a confirm or a release has failed to write."""
 
 
 class OpenClaims:
     """Makes and settles the claims of one `Mailbox`, and keeps the presences that back them."""
 
-    def __init__(self, store: Store, clock: Callable[[], datetime]) -> None:
+    def __init__(
+        self, store: Store, settings: Callable[[], Settings], clock: Callable[[], datetime]
+    ) -> None:
+        self._settings = settings
         self._store = store
         self._clock = clock
         self._presences: dict[ClaimState, Presence] = {}
@@ -54,31 +66,45 @@ class OpenClaims:
         """Claim the pending mail, oldest first. An empty mailbox is not even locked."""
         if limit is not None and limit < 0:
             raise ValueError("the limit is negative")
-        if limit != 0 and self._needs_writing(self._store.mail.peek(claim.recipient)):
+        if limit != 0 and self._needs_writing(claim):
             try:
                 self._take(claim, limit, fits)
             except BaseException:
                 self.abandon(claim)
                 raise
 
-    def settle(self, claim: ClaimState, ids: Sequence[str], *, handed_over: bool) -> None:
-        """Mark these messages delivered, or else count a failed handover for each."""
-        now = self._clock()
-        with self._store.mail.transaction(claim.recipient, durable=False) as transaction:
-            entries = transaction.entries(ids)
-            presence = self._presences.get(claim)
-            token = presence.token if presence and not presence.ended else None
-            ours = [entry for entry in entries if entry.id in ids]
-            ours = [entry for entry in ours if rules.holds_claim(entry, token)]
-            if ours and handed_over:
-                transaction.update([rules.confirmed(entry, claim.session, now) for entry in ours])
-                transaction.drop_resolved(rules.kept(claim.settings))
-            elif ours:
-                transaction.update([rules.failed_handover(entry) for entry in ours])
+    def confirm(self, claim: ClaimState, ids: Sequence[str]) -> None:
+        self.settle(claim, ids, lambda entry, now: rules.confirmed(entry, claim.session, now))
+
+    def settle(
+        self, claim: ClaimState, ids: Sequence[str], change: Callable[[Entry, datetime], Entry]
+    ) -> None:
+        """Apply a rule to these claimed messages.
+
+        If that cannot be written, and nothing else of the claim is in use, its presence ends. So
+        the mail is offered again even if the receiver never calls again. If it does, it renews.
+        """
+        try:
+            if claim.stuck and claim.stuck >= claim.unsettled:
+                self.renew(claim)
+            lost = self._write(claim, ids, change)
+        except BaseException:
+            claim.stuck.update(ids)
+            self._end_if_stuck(claim)
+            raise
         claim.unsettled.difference_update(ids)
         self._finish_if_settled(claim)
-        if lost := set(ids).difference(entry.id for entry in ours):
+        self._end_if_stuck(claim)
+        if lost:
             raise Refused("claim-lost", f"this receiver does not hold {', '.join(sorted(lost))}")
+
+    def renew(self, claim: ClaimState) -> None:
+        """Start the claim's presence again if it has ended."""
+        with contextlib.suppress(ConfigError):
+            self._settings()  # Notices a migration, which the presence then follows.
+        if (presence := self._presences.get(claim)) and presence.ended:
+            presence.close()
+            self._presences[claim] = self._store.presence(presence.token)
 
     def abandon(self, claim: ClaimState) -> None:
         """End a claim without writing, just as this process's death would."""
@@ -110,12 +136,31 @@ class OpenClaims:
         while self._spare:
             self._spare.pop().close()
 
+    def _write(
+        self, claim: ClaimState, ids: Sequence[str], change: Callable[[Entry, datetime], Entry]
+    ) -> set[str]:
+        """Change the messages that the claim still holds. Returns the ids of the others."""
+        now = self._clock()
+        with self._store.mail.transaction(claim.recipient, durable=False, ids=ids) as transaction:
+            presence = self._presences.get(claim)
+            token = presence.token if presence and not presence.ended else None
+            ours = [e for e in transaction.entries() if e.id in ids and rules.holds_claim(e, token)]
+            if changed := [change(entry, now) for entry in ours]:
+                transaction.update(changed)
+                if changed[0].status in RESOLVED:
+                    transaction.drop_resolved(rules.kept(claim.settings))
+        return set(ids).difference(entry.id for entry in ours)
+
+    def _end_if_stuck(self, claim: ClaimState) -> None:
+        if claim.unsettled <= claim.stuck and (presence := self._presences.get(claim)):
+            presence.close()
+
     def _take(self, claim: ClaimState, limit: int | None, fits: Fits | None) -> None:
         presence = self._presences[claim] = self._unused_presence()
         with self._store.mail.transaction(claim.recipient, durable=False) as transaction:
             stored = transaction.entries()
             entries = {entry.id: entry for entry in self.without_dead_claims(stored)}
-            claim.deliveries, unreadable = _choose(transaction, entries, limit, fits)
+            claim.deliveries, unreadable = _choose(transaction, entries, claim.policy, limit, fits)
             for delivery in claim.deliveries:
                 id = delivery.message.id
                 entries[id] = rules.claimed(entries[id], presence.token)
@@ -139,8 +184,11 @@ class OpenClaims:
             return presence
         return self._store.presence()
 
-    def _needs_writing(self, entries: Sequence[Entry]) -> bool:
+    def _needs_writing(self, claim: ClaimState) -> bool:
         """Whether there is mail to claim, a record to quarantine or a dead claim to undo."""
+        entries = self._store.mail.peek(claim.recipient)
+        if not rules.accepts(claim.policy):  # A run that holds its mail leaves the rest alone.
+            entries = [entry for entry in entries if entry.released]
         for entry in entries:
             if rules.is_claimable(entry) or entry.status == UNREADABLE:
                 return True
@@ -148,11 +196,15 @@ class OpenClaims:
 
 
 def _choose(
-    transaction: MailTransaction, entries: dict[str, Entry], limit: int | None, fits: Fits | None
+    transaction: MailTransaction,
+    entries: dict[str, Entry],
+    policy: Inbound,
+    limit: int | None,
+    fits: Fits | None,
 ) -> tuple[list[Delivery], list[Unreadable]]:
     """Load the pending messages that fit, and the records that turn out to be unreadable."""
     suspect = [id for id, entry in entries.items() if entry.status == UNREADABLE]
-    wanted = [id for id, entry in entries.items() if rules.is_claimable(entry)][:limit]
+    wanted = [id for id, entry in entries.items() if rules.is_offered(entry, policy)][:limit]
     deliveries, unreadable = [], []
     for found in transaction.load(suspect + wanted) if suspect or wanted else ():
         if isinstance(found, Unreadable):
@@ -199,13 +251,18 @@ class Claim:
     def confirm(self, *ids: str) -> None:
         """Record that these messages, by default all that are still held, were handed over."""
         if ids := ids or tuple(sorted(self._state.unsettled)):
-            self._claims.settle(self._state, ids, handed_over=True)
+            self._claims.confirm(self._state, ids)
 
     def release(self, *ids: str) -> None:
         """Offer these messages again, by default all still held. It counts as a failed handover."""
         if ids := ids or tuple(sorted(self._state.unsettled)):
-            try:
-                self._claims.settle(self._state, ids, handed_over=False)
-            finally:
-                if self._state.unsettled.issubset(ids):
-                    self._claims.abandon(self._state)
+            self._claims.settle(self._state, ids, lambda entry, _: rules.failed_handover(entry))
+
+    def postpone(self) -> None:
+        """Offer all that is still held again, and count no failure, as the mail is not to blame."""
+        if ids := sorted(self._state.unsettled):
+            self._claims.settle(self._state, ids, lambda entry, _: rules.postponed(entry))
+
+    def renew(self) -> None:
+        """After a lost connection, hold again the messages that nobody has claimed meanwhile."""
+        self._claims.renew(self._state)

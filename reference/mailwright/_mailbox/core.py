@@ -2,18 +2,14 @@
 
 from collections.abc import Callable
 from datetime import UTC, datetime
-from typing import TYPE_CHECKING
 
-from mailwright._common.config import Settings
+from mailwright._common.config import Inbound, Settings
 from mailwright._common.records import CLAIMED, Entry, Message, Sent, checksum
 from mailwright._common.taints import Taint
 from mailwright._mailbox import rules
 from mailwright._mailbox.claims import OpenClaims
 from mailwright._stores.interface.store import Store
 from mailwright._stores.waiting import Waiter
-
-if TYPE_CHECKING:
-    pass
 
 # A store wakes a wait for new mail only. A changed config or a dead claimer is found by polling.
 RECHECK_SECONDS = 1.0
@@ -33,7 +29,7 @@ class MailboxCore:
         self.store = store
         self.settings = settings
         self.clock = clock
-        self.claims = OpenClaims(store, clock)
+        self.claims = OpenClaims(store, settings, clock)
         self.waiter = Waiter(store)
         self._random_bytes = random_bytes
 
@@ -51,15 +47,17 @@ class MailboxCore:
         reply_to: str | None,
         taint: Taint | None,
         session: str | None,
+        key: str | None,
     ) -> Sent:
         """Store a message durably. Duplicates and the cap are checked under the same lock."""
         settings = self.check_access(to)
         rules.check_name(sender)
         rules.check_body(body, settings)
         rules.check_reply_to(reply_to)
+        digest = "" if key is None else rules.key_digest(sender, key)
         now = self.clock()
         message = Message(
-            self.new_id(now),
+            self.new_id(now) + digest,
             checksum(body),
             sender=sender,
             sender_session=session,
@@ -70,9 +68,13 @@ class MailboxCore:
             sent_at=now,
         )
         with self.store.mail.transaction(to, durable=True) as transaction:
+            if digest and (first := transaction.with_id_ending(digest)):
+                rules.check_resend(message, first)
+                return Sent(first, duplicate=True)
             entries = transaction.entries()
-            if alike := [entry.id for entry in entries if rules.may_repeat(message, entry)]:
-                for earlier in transaction.load(alike):
+            if alike := [entry for entry in entries if rules.may_repeat(message, entry)]:
+                absorbing = filter(rules.absorbs_repeats, self.claims.without_dead_claims(alike))
+                for earlier in transaction.load([entry.id for entry in absorbing]):
                     if isinstance(earlier, Message) and rules.repeats(message, earlier):
                         return Sent(earlier, duplicate=True)
             rules.check_room(to, entries, settings)
@@ -95,11 +97,11 @@ class MailboxCore:
         """The state of each unresolved message, read without the lock."""
         return list(self.claims.without_dead_claims(self.store.mail.peek(recipient)))
 
-    def sleep_seconds(self, recipient: str) -> float:
+    def sleep_seconds(self, recipient: str, policy: Inbound = "accept") -> float:
         """How long a wait may sleep before it checks again: 0 if there is mail to claim."""
         rules.check_switch(self.settings())
         entries = self.entries(recipient)
-        if any(map(rules.is_claimable, entries)):
+        if any(rules.is_offered(entry, policy) for entry in entries):
             return 0
         claimed = any(entry.status == CLAIMED for entry in entries)
         return RECHECK_CLAIMER_SECONDS if claimed else RECHECK_SECONDS

@@ -3,7 +3,7 @@
 import os
 from collections.abc import Callable, Collection
 from datetime import datetime
-from typing import TYPE_CHECKING, Self
+from typing import TYPE_CHECKING, Self, get_args
 
 from mailwright._common.config import (
     Config,
@@ -13,22 +13,21 @@ from mailwright._common.config import (
     load_config,
     project_warnings,
 )
-from mailwright._common.errors import MailwrightError, Refused
+from mailwright._common.errors import MailwrightError, Refused, StoreError
 from mailwright._common.records import Entry, LiveRun, Message, Sent, Unreadable
 from mailwright._common.taints import Taint
 from mailwright._mailbox import rules
 from mailwright._mailbox.claims import Claim, ClaimState, Fits
+from mailwright._mailbox.conversation import Conversation
 from mailwright._mailbox.core import MailboxCore
 from mailwright._mailbox.run import Run
 from mailwright._stores.interface.store import Store
-from mailwright._stores.registry import STORES, open_store
+from mailwright._stores.moving.following import FollowingStore
+from mailwright._stores.registry import STORES
+from mailwright._stores.seen import Seen
 
 if TYPE_CHECKING:
     from random import Random
-
-# Ends the session id of a run that tracks no taint. A hook starts such a run at every poll, and
-# marking the id saves writing its taint to the store each time.
-_UNTRACKED = "-untracked"
 
 
 def open_mailbox() -> "Mailbox":
@@ -42,7 +41,8 @@ def open_mailbox() -> "Mailbox":
 
 def from_config(config: Config) -> "Mailbox":
     """Open the store that a loaded config names."""
-    return Mailbox(open_store(config.store, config.directory), LiveSettings(config))
+    store = FollowingStore(config)
+    return Mailbox(store, LiveSettings(config, store.notice), seen=Seen(config, "conversation"))
 
 
 class Mailbox:
@@ -61,7 +61,9 @@ class Mailbox:
         *,
         clock: Callable[[], datetime] | None = None,
         random: "Random | None" = None,
+        seen: Seen | None = None,
     ) -> None:
+        self._seen = seen or Seen()
         self.settings = settings if callable(settings) else lambda: settings
         self._store = store
         self._core = MailboxCore(
@@ -102,24 +104,27 @@ class Mailbox:
         off, and the run counts as private and untrusted. A `listed` run is on the roster.
         """
         rules.check_name(producer)
-        if session is not None:
+        if inbound not in (None, *get_args(Inbound)):
+            raise ValueError(f"inbound must be one of {get_args(Inbound)} or None, not {inbound!r}")
+        core = self._core
+        if session is None:
+            conversation = Conversation.begin(core, has_id=identity, tracks_taint=tracks_taint)
+        else:
             rules.check_session(session)
-        resumed = session is not None
-        if identity and not resumed:
-            session = self._core.new_id(self._core.clock()) + ("" if tracks_taint else _UNTRACKED)
+            conversation = Conversation.resume(core, session, self._seen, tracks_taint=tracks_taint)
         run = Run(
-            self._core,
+            core,
             producer,
-            session if identity else None,
-            resumed=resumed,
+            conversation,
+            identity=identity,
             scheduled=scheduled,
             inbound=inbound,
             messages=messages,
             has_tool=rules.allows_tool(messages, allowlist),
-            tracks_taint=tracks_taint and not (session or "").endswith(_UNTRACKED),
-            listed=listed,
             on_close=lambda ended: self._runs.pop(ended, None),
         )
+        if listed:
+            run.join_roster()
         self._runs[run] = None
         return run
 
@@ -132,10 +137,14 @@ class Mailbox:
         reply_to: str | None = None,
         taint: Taint | None = None,
         session: str | None = None,
+        key: str | None = None,
     ) -> Sent:
-        """Send from outside a run. Without a `taint`, the message is private and untrusted."""
+        """Send from outside a run. Without a `taint`, the message is private and untrusted.
+
+        While a message with this sender, recipient and `key` is on file, that one is returned.
+        """
         return self._core.send(
-            to, body, sender=sender, reply_to=reply_to, taint=taint, session=session
+            to, body, sender=sender, reply_to=reply_to, taint=taint, session=session, key=key
         )
 
     def claim(self, recipient: str, *, limit: int | None = None, fits: Fits | None = None) -> Claim:
@@ -162,6 +171,18 @@ class Mailbox:
     def retry(self, recipient: str, id: str) -> None:
         """Offer a set-aside message again."""
         self._change(recipient, id, rules.retried)
+
+    def release(self, recipient: str, id: str) -> None:
+        """Let a pending message through to its recipient's next turn, whatever `inbound` says."""
+        self._change(recipient, id, rules.released)
+
+    def why_unwritable(self) -> str | None:
+        """What stops writes to the store, if anything: damage, the disk or a stalled process."""
+        try:
+            self._store.check_writable()
+        except StoreError as error:
+            return str(error)
+        return None
 
     def messages(self, recipient: str, *, resolved: bool = False) -> list[Message]:
         """What waits, in order. With `resolved`, also what was delivered or dismissed."""
@@ -223,8 +244,8 @@ class Mailbox:
     def _change(self, recipient: str, id: str, change: Callable[[Entry], Entry]) -> None:
         """Apply a rule to one unresolved message, under the lock."""
         settings = self._core.check_access(recipient)
-        with self._store.mail.transaction(recipient, durable=True) as transaction:
-            found = [entry for entry in transaction.entries([id]) if entry.id == id]
+        with self._store.mail.transaction(recipient, durable=True, ids=[id]) as transaction:
+            found = [entry for entry in transaction.entries() if entry.id == id]
             if not found:
                 raise Refused("not-pending", f"{id!r:.80} is not waiting in mailbox {recipient}")
             transaction.update([change(self._core.claims.without_dead_claims(found)[0])])

@@ -1,5 +1,8 @@
 """Sentences that tell a person why mail has not arrived, and what to do about it."""
 
+from collections.abc import Iterable
+
+from mailwright._common.records import SET_ASIDE, Entry
 from mailwright._mailbox.run import Run
 
 
@@ -12,12 +15,17 @@ def set_aside_notice(id: str) -> str:
     return f"{id} is set aside, as its handovers kept failing: `mailwright msg retry {id}`."
 
 
+def set_aside_notices(entries: Iterable[Entry]) -> list[str]:
+    return [set_aside_notice(entry.id) for entry in entries if entry.status == SET_ASIDE]
+
+
 def held_notice(run: Run) -> str | None:
     """Says that the inbound policy is holding mail back, or None if it is not."""
-    if not (run.holding and (waiting := run.waiting())):
+    if not (waiting := run.held()):
         return None
     return (
         f"{count(waiting, 'message')} for {run.producer} {'is' if waiting == 1 else 'are'} held. "
-        f'`mailwright msg list --to {run.producer}` shows what waits, and inbound = "accept" '
+        f"`mailwright msg list --to {run.producer}` shows what waits, `mailwright msg release ID` "
+        'lets one through, and inbound = "accept" '
         f"under [messages.producers.{run.producer}] in the global config has it delivered."
     )

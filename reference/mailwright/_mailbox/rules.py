@@ -4,12 +4,14 @@ A message moves like this, and only under its recipient's lock:
 
     pending -> claimed -> delivered
     claimed -> pending, or set-aside at the fifth failure    (released, or its claimer died)
+    claimed -> pending                                       (postponed, which is no failure)
     set-aside -> pending                                     (retried)
     pending, set-aside -> dismissed
 
 Delivered and dismissed messages are *resolved*, and never change again.
 """
 
+import math
 import re
 from collections.abc import Collection, Sequence
 from datetime import datetime
@@ -38,6 +40,7 @@ E = TypeVar("E", bound=Entry)
 TOOL_NAME = "message_send"
 MAX_FAILED_HANDOVERS = 5
 MAX_REPLY_TO_BYTES = 256
+MAX_KEY_BYTES = 256
 _NAME = re.compile(NAME_PATTERN)
 
 
@@ -73,6 +76,28 @@ def check_reply_to(reply_to: str | None) -> None:
         raise Refused("too-large", "reply_to is too long to be a message's id")
 
 
+def key_digest(sender: str, key: str) -> str:
+    """The digits that end the id of a message sent with this key.
+
+    The id is the one place that every store, and mecha, keeps through all changes of status.
+    """
+    import hashlib
+
+    if not 0 < safe_text.utf8_size(key, "the key") <= MAX_KEY_BYTES:
+        raise Refused("bad-text", f"a key must be 1 to {MAX_KEY_BYTES} bytes of text")
+    return hashlib.blake2s(f"{sender} {key}".encode(), digest_size=8).hexdigest()
+
+
+def check_resend(new: Message, earlier: Message) -> None:
+    """Refuse a send that has the key of an earlier message, and another body."""
+    if new.body != earlier.body:
+        raise Refused(
+            "key-reused",
+            f"that key was used for {earlier.id}, which has another body: nothing was sent; "
+            "give each new message a new key",
+        )
+
+
 def stamp(conversation: Taint | None) -> Taint:
     """The taint to put on a message. A sender whose taint is not tracked gets both flags."""
     return UNKNOWN if conversation is None else conversation
@@ -85,7 +110,12 @@ def takes_room(entry: Entry) -> bool:
 
 def may_repeat(new: Message, earlier: Entry) -> bool:
     """A cheap test of whether `new` could duplicate `earlier`. `repeats` decides."""
-    return new.checksum == earlier.checksum and earlier.status in UNRESOLVED
+    return new.checksum == earlier.checksum and earlier.status in (PENDING, CLAIMED)
+
+
+def absorbs_repeats(earlier: Entry) -> bool:
+    """Only a pending copy stands for a repeat. A claimed one may have been read already."""
+    return earlier.status == PENDING
 
 
 def repeats(new: Message, earlier: Message) -> bool:
@@ -113,6 +143,23 @@ def is_claimable(entry: Entry) -> bool:
     return entry.status == PENDING
 
 
+def is_offered(entry: Entry, policy: Inbound) -> bool:
+    """Whether a run with this inbound policy may claim a message."""
+    return is_claimable(entry) and (accepts(policy) or entry.released)
+
+
+def job_batch_size(pending: Sequence[Entry]) -> int:
+    """How many of these messages, oldest first, one job should get.
+
+    A job that fails does not say which message was to blame. So from the second failure on the
+    batch is halved each time, and a message is alone on its last try.
+    """
+    last_try = MAX_FAILED_HANDOVERS - 1
+    size = math.ceil(len(pending) / 2 ** max(0, min(pending[0].failures, last_try) - 1))
+    at_risk = (index for index, entry in enumerate(pending) if entry.failures >= last_try)
+    return max(1, min(size, next(at_risk, size)))
+
+
 def claimed(entry: E, token: str) -> E:
     return replace(entry, status=CLAIMED, claimer=token)
 
@@ -132,6 +179,11 @@ def failed_handover(entry: E) -> E:
     return replace(entry, status=status, claimer=None, failures=failures, redelivery=True)
 
 
+def postponed(entry: E) -> E:
+    """The entry after a receiver gave it back for a reason that has nothing to do with it."""
+    return replace(entry, status=PENDING, claimer=None, redelivery=True)
+
+
 def unless_claimer_died(entry: E, claimer_lives: bool) -> E:
     """A claimed entry as it is, or after a failed handover if its claimer is dead."""
     return entry if claimer_lives else failed_handover(entry)
@@ -147,6 +199,12 @@ def retried(entry: E) -> E:
     if entry.status != SET_ASIDE:
         raise Refused("not-pending", f"{entry.id} is {entry.status}, not set aside")
     return replace(entry, status=PENDING, failures=0)
+
+
+def released(entry: E) -> E:
+    if entry.status != PENDING:
+        raise Refused("not-pending", f"{entry.id} is {entry.status}, so it is not being held")
+    return replace(entry, released=True)
 
 
 def kept(settings: Settings) -> int:
@@ -210,8 +268,8 @@ def takes_part(settings: Settings, session: str | None, messages: bool) -> bool:
     return settings.enabled and session is not None and messages
 
 
-def may_claim(policy: Inbound, stopping: bool) -> bool:
-    return accepts(policy) and not stopping
+def may_claim(stopping: bool) -> bool:
+    return not stopping
 
 
 def allows_tool(messages: bool, allowlist: Collection[str] | None) -> bool:

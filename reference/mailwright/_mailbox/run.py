@@ -2,16 +2,17 @@
 
 import os
 from collections.abc import Callable
-from typing import Self, get_args
+from typing import Self
 
 from msgspec.structs import replace
 
 from mailwright._common.config import Inbound, Settings
 from mailwright._common.errors import MailwrightError
 from mailwright._common.records import Delivery, LiveRun, Sent
-from mailwright._common.taints import CLEAN, UNKNOWN, Taint
+from mailwright._common.taints import Taint
 from mailwright._mailbox import rules
 from mailwright._mailbox.claims import Claim, ClaimState, Fits
+from mailwright._mailbox.conversation import Conversation
 from mailwright._mailbox.core import MailboxCore
 from mailwright._mailbox.tool import Tool
 from mailwright._stores.interface.presence import Presence
@@ -26,21 +27,17 @@ class Run:
         self,
         core: MailboxCore,
         producer: str,
-        session: str | None,
+        conversation: Conversation,
         *,
-        resumed: bool,
+        identity: bool,
         scheduled: bool,
         inbound: Inbound | None,
         messages: bool,
         has_tool: bool,
-        tracks_taint: bool,
-        listed: bool,
         on_close: Callable[["Run"], object],
     ) -> None:
-        if inbound not in (None, *get_args(Inbound)):
-            raise ValueError(f"inbound must be one of {get_args(Inbound)} or None, not {inbound!r}")
         self.producer = producer
-        self.session = session
+        self.session = conversation.id if identity else None
         self.planning = False
         self._core = core
         self._on_close = on_close
@@ -50,20 +47,10 @@ class Run:
         self._inbound = inbound
         self._messages = messages
         self._has_tool = has_tool
-        # Threads only ever append to these, so that none can undo another's work.
-        self._taints_read = [CLEAN if tracks_taint else UNKNOWN]
-        self._taints_stored = [CLEAN]
+        self._conversation = conversation
         self._roster_presences: list[Presence] = []
         self._roster_entry: LiveRun | None = None
-        if session and resumed:
-            self._taints_stored.append(self._mail.conversation_taint(session))
-            self._add_taint(self._taints_stored[-1])
-        elif not tracks_taint:
-            self._taints_stored.append(UNKNOWN)
-        if session and listed:
-            self._roster_entry = LiveRun(producer, session, os.getpid(), core.clock())
-            self._mail.note_producer(producer)
-            self._roster_presences.append(self._mail.join(self._roster_entry))
+        self._roster_pid: int | None = None
 
     def __enter__(self) -> Self:
         return self
@@ -78,6 +65,13 @@ class Run:
         self._core.claims.abandon_all_of(self)
         while self._roster_presences:
             self._roster_presences.pop().close()
+
+    def join_roster(self, pid: int | None = None) -> None:
+        """Be listed, as the process `pid` if given. If this fails, later calls try again."""
+        if self.session:
+            self._roster_pid = pid
+            self._roster_entry = LiveRun(self.producer, self.session, 0, self._core.clock())
+            self._stay_listed()
 
     @property
     def tool(self) -> Tool | None:
@@ -99,10 +93,7 @@ class Run:
     @property
     def taint(self) -> Taint:
         """All that the conversation has read so far, the mail that it claimed included."""
-        total = CLEAN
-        for taint in self._taints_read:
-            total = rules.merged(total, taint)
-        return total
+        return self._conversation.taint()
 
     def waiting(self) -> int:
         """How many messages are pending. A run that starts `holding` should tell its person."""
@@ -110,16 +101,26 @@ class Run:
             return 0
         return sum(map(rules.is_claimable, self._core.entries(self.producer)))
 
+    def held(self) -> int:
+        """How many pending messages the inbound policy keeps from this run."""
+        settings = self._core.settings()
+        if rules.accepts(self._policy(settings)) or not self._takes_part(settings):
+            return 0
+        entries = self._core.entries(self.producer)
+        return sum(rules.is_claimable(entry) and not entry.released for entry in entries)
+
     def mark_read(self, *, private: bool = False, untrusted: bool = False) -> None:
         """Record what the conversation reads, before the model sees it."""
-        self._add_taint(Taint(bool(private), bool(untrusted)))
+        self._conversation.add(Taint(bool(private), bool(untrusted)))
 
     def check_outward(self, *, model_chosen: bool = True) -> None:
         """Ask the interlock before anything leaves the machine. Raises `Refused` if it may not."""
         rules.check_outward(self.taint, model_chosen)
 
-    def send(self, to: str, body: str, reply_to: str | None = None) -> Sent:
-        """Send as this run's producer, with its conversation's taint."""
+    def send(
+        self, to: str, body: str, reply_to: str | None = None, *, key: str | None = None
+    ) -> Sent:
+        """Send as this run's producer, with its conversation's taint. See `Mailbox.send`."""
         rules.check_may_send(self.session, self._has_tool, self.planning)
         self._stay_listed()
         return self._core.send(
@@ -129,6 +130,7 @@ class Run:
             reply_to=reply_to,
             taint=self.taint,
             session=self.session,
+            key=key,
         )
 
     def claim(
@@ -138,12 +140,12 @@ class Run:
 
         It takes at most `limit` messages, and stops at the first that `fits` turns down. `fits`
         runs under the mailbox's lock, and is for measuring only. The claim is empty while messages
-        are off, while the run holds mail, and when it is `stopping`.
+        are off, and when the run is `stopping`. If it holds mail, it gets only what was released.
         """
         self._stay_listed()
         settings, claims = self._core.settings(), self._core.claims
-        state = ClaimState(self.producer, settings, self.session, owner=self)
-        if self._takes_part(settings) and rules.may_claim(self._policy(settings), stopping):
+        state = ClaimState(self.producer, settings, self._policy(settings), self.session, self)
+        if self._takes_part(settings) and rules.may_claim(stopping):
             claims.fill(state, limit, fits)
         try:
             self._add_taint_of(state.deliveries)
@@ -171,27 +173,19 @@ class Run:
         """How long a wait may sleep before it checks again: 0 if there is mail to claim."""
         self._stay_listed()
         settings = self._core.settings()
-        if self._takes_part(settings) and rules.accepts(self._policy(settings)):
-            return self._core.sleep_seconds(self.producer)
+        if self._takes_part(settings):
+            return self._core.sleep_seconds(self.producer, self._policy(settings))
         return RECHECK_POLICY_SECONDS
 
     def _add_taint_of(self, deliveries: list[Delivery]) -> None:
         for delivery in deliveries:
-            self._add_taint(delivery.message.taint)
-
-    def _add_taint(self, arriving: Taint) -> None:
-        """Add to the conversation's taint, and store it, so that a resumed run has it too."""
-        if arriving not in self._taints_read:
-            self._taints_read.append(arriving)
-        if self.session and (taint := self.taint) not in self._taints_stored:
-            self._mail.add_conversation_taint(self.session, taint)
-            self._taints_stored.append(taint)
+            self._conversation.add(delivery.message.taint)
 
     def _stay_listed(self) -> None:
         """Raise if the run has ended. Rejoin the roster after a fork or a lost connection."""
         if self._ended:
             raise MailwrightError("this run has ended")
-        if self._roster_entry and self._roster_presences and self._roster_presences[-1].ended:
-            self._roster_presences.append(
-                self._mail.join(replace(self._roster_entry, pid=os.getpid()))
-            )
+        if self._roster_entry and all(each.ended for each in self._roster_presences[-1:]):
+            self._mail.note_producer(self.producer)
+            entry = replace(self._roster_entry, pid=self._roster_pid or os.getpid())
+            self._roster_presences.append(self._mail.join(entry))

@@ -6,7 +6,7 @@ from typing import Any
 import msgspec
 
 from mailwright._common.errors import Refused
-from mailwright._common.records import SET_ASIDE, Sent
+from mailwright._common.records import PENDING, Sent
 from mailwright._mailbox import rules
 
 DESCRIPTION = (
@@ -68,10 +68,9 @@ class Tool:
 def describe(sent: Sent) -> str:
     """One or two sentences that tell the sender what became of a send."""
     to = sent.message.to
-    if sent.message.status == SET_ASIDE:
+    if sent.message.status != PENDING:
         return (
-            f"The same message to {to} is on file as {sent.id}, set aside until a person runs "
-            f"`mailwright msg retry {sent.id}`. Nothing new was sent."
+            f"It was sent before, as {sent.id}, and is {sent.message.status}. Nothing new was sent."
         )
     if sent.duplicate:
         return f"The same message already waits for {to}, as {sent.id}. Nothing new was sent."

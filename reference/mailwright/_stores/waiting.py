@@ -1,17 +1,23 @@
 """Blocks until a store reports a change.
 
-A wait starts watching, then checks, then sleeps. In that order, no change can be missed.
+A wait starts watching, then checks, then sleeps. In that order, no change can be missed. A check
+that is held up by a stalled store gives up when the wait's own time is over.
 """
 
-import contextlib
 import math
+import threading
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 
+from mailwright._common import deadline
+from mailwright._common.errors import StoreTimeout
 from mailwright._common.system import fork
 from mailwright._stores.interface.store import Store, Watch
 
 MAX_SPARE_WATCHES = 8
+
+# Some timeouts are rounded, to whole seconds at worst, and so may come this much before their time.
+_EARLY_SECONDS = 0.5
 
 Check = Callable[[], float]
 """Returns 0 when the wait is over, and otherwise the longest sleep before the next check."""
@@ -29,29 +35,33 @@ class Waiter:
         """Call `check` at each change until it returns 0. False if the time ran out first."""
         import selectors
 
-        deadline = _deadline(timeout_seconds)
-        with self._watching(channel) as watch, selectors.DefaultSelector() as selector:
-            selector.register(watch.fileno(), selectors.EVENT_READ)
-            while True:
-                watch.clear()
-                if not (sleep_seconds := check()):
-                    return True
-                if (left_seconds := deadline - time.monotonic()) <= 0:
-                    return False
-                selector.select(min(sleep_seconds, left_seconds))
+        wait = self._begin(channel, check, timeout_seconds)
+        try:
+            with selectors.DefaultSelector() as selector:
+                selector.register(wait.watch.fileno(), selectors.EVENT_READ)
+                while sleep_seconds := wait.look():
+                    selector.select(sleep_seconds)
+        finally:
+            wait.end()
+        return wait.has_succeeded
 
     async def wait_async(self, channel: str, check: Check, timeout_seconds: float | None) -> bool:
+        """As `wait`. All that can block is done in a thread."""
         import asyncio
 
-        deadline = _deadline(timeout_seconds)
-        with self._watching(channel) as watch:
-            while True:
-                watch.clear()
-                if not (sleep_seconds := await asyncio.to_thread(check)):
-                    return True
-                if (left_seconds := deadline - time.monotonic()) <= 0:
-                    return False
-                await _readable(watch.fileno(), min(sleep_seconds, left_seconds))
+        wait = self._begin(channel, check, timeout_seconds)
+        # Under a stalled store, the loop's threads may all be taken by other waits.
+        limit = max(0, wait.end_time - time.monotonic()) + 2 * deadline.GRACE_SECONDS
+        try:
+            async with asyncio.timeout(limit):
+                while sleep_seconds := await asyncio.to_thread(wait.look):
+                    await _readable(wait.watch.fileno(), sleep_seconds)
+        except TimeoutError:
+            return False
+        finally:
+            if not wait.has_ended:
+                asyncio.get_running_loop().run_in_executor(None, wait.end)
+        return wait.has_succeeded
 
     def close(self) -> None:
         while self._spare:
@@ -60,23 +70,54 @@ class Waiter:
     def after_fork(self) -> None:
         self._spare = {}
 
-    @contextlib.contextmanager
-    def _watching(self, channel: str) -> Iterator[Watch]:
+    def _begin(self, channel: str, check: Check, timeout_seconds: float | None) -> "_Wait":
+        if timeout_seconds is not None and math.isnan(timeout_seconds):
+            raise ValueError("the timeout is not a number")
+        end = math.inf if timeout_seconds is None else time.monotonic() + timeout_seconds
         watch = self._spare.pop(channel, None) or self._store.watch(channel)
-        try:
-            yield watch
-        except BaseException:
-            watch.close()
-            raise
-        full = len(self._spare) >= MAX_SPARE_WATCHES
-        if full or self._spare.setdefault(channel, watch) is not watch:
-            watch.close()
+        return _Wait(watch, check, end, lambda: self._keep(channel, watch))
+
+    def _keep(self, channel: str, watch: Watch) -> bool:
+        """Keep a watch for the next wait, and say whether it was kept."""
+        has_room = len(self._spare) < MAX_SPARE_WATCHES
+        return watch.is_reusable and has_room and self._spare.setdefault(channel, watch) is watch
 
 
-def _deadline(timeout_seconds: float | None) -> float:
-    if timeout_seconds is not None and math.isnan(timeout_seconds):
-        raise ValueError("the timeout is not a number")
-    return math.inf if timeout_seconds is None else time.monotonic() + timeout_seconds
+class _Wait:
+    """One wait. Its methods may block, and one thread may `end` it while another is in `look`."""
+
+    def __init__(self, watch: Watch, check: Check, end: float, keep: Callable[[], bool]) -> None:
+        self.watch = watch
+        self.has_succeeded = self.has_ended = False
+        self._check = check
+        self.end_time = end
+        self._keep = keep
+        self._mutex = threading.Lock()
+
+    def look(self) -> float:
+        """Check once. Returns how long to sleep, or 0 if the wait has ended."""
+        with self._mutex:
+            if self.has_ended:
+                return 0
+            try:
+                with deadline.within(self.end_time - time.monotonic()):
+                    self.watch.clear()
+                    sleep_seconds = self._check()
+            except StoreTimeout:
+                if time.monotonic() < self.end_time - _EARLY_SECONDS:
+                    raise
+                return 0
+            self.has_succeeded = not sleep_seconds
+            sleep_seconds = max(0, min(sleep_seconds, self.end_time - time.monotonic()))
+            if not sleep_seconds:
+                self.has_ended = self._keep()
+            return sleep_seconds
+
+    def end(self) -> None:
+        with self._mutex:
+            if not self.has_ended:
+                self.has_ended = True
+                self.watch.close()
 
 
 async def _readable(descriptor: int, timeout_seconds: float) -> None:

@@ -74,11 +74,19 @@ class Backend(SessionOperations, ABC):
         self._settings = replace(self._settings, enabled=on)
 
     def send(
-        self, sender: str, to: str, body: str, reply_to: str | None, run: str | None
+        self,
+        sender: str,
+        to: str,
+        body: str,
+        reply_to: str | None,
+        run: str | None,
+        key: str | None = None,
     ) -> Result:
         if run is None:
-            return {"id": self._mailbox.send(to, body, sender=sender, reply_to=reply_to).id}
-        return {"id": self._runs[run].send(to, body, reply_to).id}
+            sent = self._mailbox.send(to, body, sender=sender, reply_to=reply_to, key=key)
+        else:
+            sent = self._runs[run].send(to, body, reply_to, key=key)
+        return {"id": sent.id}
 
     def claim(self, recipient: str, run: str | None, stopping: bool) -> Result:
         if run is None:

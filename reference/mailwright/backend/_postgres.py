@@ -5,8 +5,7 @@ from pathlib import Path
 from mailwright._common.errors import ConfigError
 from mailwright._stores.interface.store import Store
 from mailwright._stores.postgres.client.address import Address
-from mailwright._stores.postgres.client.connection import Connection
-from mailwright._stores.postgres.client.pool import Pool
+from mailwright._stores.postgres.server import Server
 from mailwright._stores.postgres.store import PostgresStore
 from mailwright.backend._sql import SqlBackend
 
@@ -20,39 +19,40 @@ class PostgresBackend(SqlBackend):
 
     name = "mailwright (postgresql)"
 
-    def __init__(self) -> None:
-        super().__init__()
-        self._pool = Pool()
-
     def open_store(self, folder: Path, namespace: str, options: dict[str, str]) -> Store:
         address = self._address = _address(namespace, options)
+        self._server = Server.join(address, self)
         # Connect now, so that a new process takes the same steps in a race as a reused one.
-        for connection in [self._pool.borrow(address), self._pool.borrow(address)]:
-            self._pool.give_back(connection)
-        store = PostgresStore(address, self.random, self._pool)
+        self._server.pool.give_back(self._server.pool.borrow(address))
+        self._server.presences.connect(address).script("SELECT")
+        store = PostgresStore(address, self.random)
         self.database = store.database
         return store
 
     def close(self) -> None:
         if self._is_open:
             super().close()
-            self._leave_room(self._pool.borrow(self._address))
+            self._run_and_leave_room(self._address)
 
     def teardown(self, namespace: str, options: dict[str, str]) -> None:
         address = _address(namespace, options)
-        connection, lock = self._pool.borrow(address), address.key(".schema")
         # The server may still be making the tables, for a process that has been killed.
-        connection.script(f"SELECT pg_advisory_lock({lock})")
-        connection.script(f"DROP SCHEMA IF EXISTS {namespace} CASCADE")
-        connection.script(f"SELECT pg_advisory_unlock({lock})")
-        self._leave_room(connection)
+        lock = f"SELECT pg_advisory_lock({address.key('.schema')})"
+        drop = f"DROP SCHEMA IF EXISTS {namespace} CASCADE"
+        self._run_and_leave_room(address, lock, drop, lock.replace("_lock", "_unlock"))
 
-    def _leave_room(self, connection: Connection) -> None:
-        """Give a connection back, and close the pool if the server is short of them."""
-        [(is_crowded,)] = connection.exchange([(_IS_CROWDED, ())])
-        self._pool.give_back(connection)
+    def _run_and_leave_room(self, address: Address, *statements: str) -> None:
+        """Run statements, and then close our connections if the server is short of them."""
+        server = self._server = Server.join(address, self)
+        connection = server.pool.borrow(address)
+        try:
+            for statement in statements:
+                connection.script(statement)
+            [[(is_crowded,)]] = connection.exchange([(_IS_CROWDED, ())])
+        finally:
+            server.pool.give_back(connection)
         if is_crowded:
-            self._pool.close()
+            server.leave(self)
 
 
 def _address(namespace: str, options: dict[str, str]) -> Address:

@@ -1,16 +1,19 @@
 """Translates the protocol's session operations into calls of the library. It holds no rule."""
 
+import contextlib
 from abc import abstractmethod
 from datetime import datetime
 from random import Random
-from typing import Any
+from typing import Any, TypeVar
 
+from mailwright._common.errors import MailwrightError, Refused
 from mailwright._common.taints import Taint
 from mailwright._stores.interface.store import Store
 from mailwright.sessions import Arrivals, Landed, Reading, Sessions, Turn, Waiting
 from mailwright.sessions._records import Kind
 
 Result = dict[str, Any]
+A = TypeVar("A", bound=Arrivals)
 
 
 class SessionOperations:
@@ -51,16 +54,21 @@ class SessionOperations:
         self._sessions.connect(session, on)
 
     def begin_turn(self, session: str, prompt: str | None) -> Turn:
-        return self._sessions.hosted(session).begin_turn(prompt)
+        return self._told(session, self._sessions.hosted(session).begin_turn(prompt))
 
     def wake(self, session: str) -> Turn | Result:
-        return self._sessions.hosted(session).wake() or {"started": False}
+        turn = self._sessions.hosted(session).wake()
+        return self._told(session, turn) if turn else {"started": False}
 
     def step(self, session: str) -> Arrivals:
-        return self._sessions.hosted(session).step()
+        return self._told(session, self._sessions.hosted(session).step())
 
     def acknowledge(self, session: str, ids: list[str]) -> None:
-        self._sessions.hosted(session).acknowledge(ids)
+        try:
+            if ids:
+                self._sessions.hosted(session).acknowledge(ids)
+        except Refused as refused:  # The protocol has one code for all causes.
+            raise Refused("claim-lost", refused.reason) from None
 
     def ask(self, session: str) -> None:
         self._sessions.hosted(session).ask()
@@ -109,6 +117,13 @@ class SessionOperations:
 
     def ledger(self) -> Result:
         return {"records": list(self._sessions.ledger())}
+
+    def _told(self, session: str, arrivals: A) -> A:
+        """In the protocol, a notice has been given once it is returned."""
+        if arrivals.notices:
+            with contextlib.suppress(MailwrightError):
+                self._sessions.hosted(session).acknowledge([])
+        return arrivals
 
     def _reading(self, result: Reading | Waiting) -> Reading | Result:
         """A reading as it is, or an unfinished wait as a handle for `poll_read`."""

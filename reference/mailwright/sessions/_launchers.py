@@ -9,6 +9,7 @@ from pathlib import Path
 import msgspec
 from msgspec import Struct
 
+from mailwright._common import deadline
 from mailwright._common.config import NAME_ADVICE, NAME_PATTERN, Config
 from mailwright._common.errors import Refused
 from mailwright._common.toml_tables import BOOLEAN, TEXT, TEXTS, Allowed, Table, whole_number
@@ -31,7 +32,7 @@ _SETTINGS = {
 }
 _PLACEHOLDER = re.compile(r"(?<!\$)\{(model|reasoning)\}")
 _TASK_PLACEHOLDER = re.compile(r"(-\S*=)?\{(task|prompt)\}")
-_HAND_OFF_SECONDS = 30
+_START_UP_SECONDS = 3
 
 
 class Launcher(Struct, frozen=True, kw_only=True):
@@ -96,7 +97,7 @@ class Launchers:
         """
         home = self._config.path.parent
         launch = Launch(
-            store=self._config.store,
+            store=self._config.store,  # If it has moved since, the runner follows it.
             directory=str(self._config.directory),
             home=str(home),
             folder=workspace if Path(workspace).is_absolute() else None,
@@ -115,7 +116,7 @@ class Launchers:
                 stdout=subprocess.DEVNULL,
                 stderr=subprocess.PIPE,
                 start_new_session=True,
-                timeout=_HAND_OFF_SECONDS,
+                timeout=max(deadline.seconds(), deadline.DEFAULT_SECONDS) + _START_UP_SECONDS,
             )
         except (OSError, subprocess.TimeoutExpired) as error:
             return str(error)

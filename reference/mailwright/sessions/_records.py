@@ -7,7 +7,7 @@ from typing import Any, ClassVar, Literal
 
 from msgspec import Struct
 
-FORMAT = 1
+FORMAT = 2
 
 Kind = Literal["normal", "terminal", "internal"]
 State = Literal["idle", "running", "asking"]
@@ -67,6 +67,8 @@ class SessionRecord(Record, kw_only=True):
     name: str
     agent: str
     workspace: str
+    real_workspace: str | None = None
+    """The workspace with no symbolic link or final slash, if that differs."""
     kind: Kind = "normal"
     mid_turn_input: bool = False
     connected: bool = False
@@ -94,7 +96,22 @@ class SessionRecord(Record, kw_only=True):
     """The sessions that the breaker has cut it off from."""
     inbox: list[InboxEntry] = []
     notices: list[Notice] = []
+    handed_notices: list[Notice] = []
+    """Those that the host has been given and has yet to acknowledge."""
     start: Start | None = None
+
+
+class KnownKey(Record):
+    """Marks a key that has had a session, so that a lost record is not taken for a new key."""
+
+    table = "known"
+
+
+class Tombstone(Record):
+    """The taint of a deleted session, for when its key is registered again."""
+
+    table = "deleted"
+    taint: Any = None
 
 
 class Message(Record, kw_only=True):
@@ -173,8 +190,9 @@ class Running(Record):
     """Marks a launched session that has not yet answered its starter."""
 
     table = "running"
-
     since_ms: int
+    awaited_until_ms: int | None = None
+    """How long to wait for a runner that has been missed, and may only be reconnecting."""
 
 
 class Calendar(Record):
@@ -188,3 +206,5 @@ class Calendar(Record):
     format: int
     tidied_day: int | None = None
     next_due_ms: int | None = None
+    after_loss: bool = False
+    """A person has accepted that commits were lost, and the sessions have yet to be made safe."""

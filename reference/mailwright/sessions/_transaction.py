@@ -3,6 +3,7 @@
 - Each record is decoded once. Edit it in place, and `commit` saves it if it has changed.
 - Records, ledger lines and wake-ups are committed together or not at all.
 - A record that cannot be decoded moves to the table `unreadable`, and then counts as missing.
+- A session that is missing without having been deleted is *lost*, and so is its taint.
 """
 
 import logging
@@ -13,7 +14,7 @@ import msgspec
 
 from mailwright._stores.interface.tables import ENROLLED, Changes, Tables
 from mailwright.sessions import _ledger
-from mailwright.sessions._records import Calendar, Due, Record, SessionRecord
+from mailwright.sessions._records import Calendar, Due, KnownKey, Record, SessionRecord, Tombstone
 from mailwright.sessions._rules import reach, retention
 
 R = TypeVar("R", bound=Record)
@@ -30,18 +31,21 @@ def channel_of(key: str) -> str:
 class Transaction:
     """The tables under their lock, at the single moment `now_ms`.
 
-    `lost_sessions` has the keys of the sessions whose records it found unreadable.
+    `lost_sessions` has the keys of the sessions that it found to be lost. `reconnect_ms` is the
+    store's.
     """
 
     def __init__(
         self,
         tables: Tables,
         now_ms: int,
+        reconnect_ms: int,
         is_present: Callable[[str], bool],
         random_bytes: Callable[[int], bytes],
     ) -> None:
         self.tables = tables
         self.now_ms = now_ms
+        self.reconnect_ms = reconnect_ms
         self.changes = Changes()
         self.lost_sessions: list[str] = []
         self._is_present = is_present
@@ -75,7 +79,13 @@ class Transaction:
 
     def session(self, key: str) -> SessionRecord | None:
         """The session with this key, or None. The key may be any text that a model wrote."""
-        return self.get(SessionRecord, key) if reach.is_key(key) else None
+        if not reach.is_key(key):
+            return None
+        session = self.get(SessionRecord, key)
+        if not session and self.get(KnownKey, key) and not self.get(Tombstone, key):
+            logging.getLogger("mailwright").warning("the record of the session %r is missing", key)
+            self._lose(key)
+        return session
 
     def is_live(self, session: SessionRecord) -> bool:
         """Whether the session's host is alive. The answer holds for the whole transaction."""
@@ -136,10 +146,15 @@ class Transaction:
         self._set_aside(kind, key, text)
         return None
 
+    def _lose(self, key: str) -> None:
+        self.lost_sessions.append(key)
+        self.put(key, Tombstone())
+        self.changes.records[ENROLLED, key] = None
+
     def _set_aside(self, kind: type[Record], key: str, text: str) -> None:
         self.changes.records[UNREADABLE, f"{kind.table}-{key}"] = text
         if kind is SessionRecord:
-            self.lost_sessions.append(key)
+            self._lose(key)
         logging.getLogger("mailwright").warning(
             "set aside the unreadable record %r of the table %r", key, kind.table
         )

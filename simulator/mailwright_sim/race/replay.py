@@ -67,9 +67,7 @@ class Replay(Struct, frozen=True, forbid_unknown_fields=True):
     def dumps(self) -> str:
         table = {"format": FORMAT, **msgspec.to_builtins(self)}
         document = tomlkit.document()
-        document.add(
-            tomlkit.comment("A failing schedule. Run it with: mailwright replay FILE")
-        )
+        document.add(tomlkit.comment("A failing schedule. Run it with: mailwright replay FILE"))
         document.update(_laid_out({**table, "scenario": self.scenario.to_table()}))
         return tomlkit.dumps(document)
 

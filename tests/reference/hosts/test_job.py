@@ -1,9 +1,12 @@
-import os
+import contextlib
 import signal
+import sys
 
+import psutil
 import pytest
 
 from mailwright import Taint
+from session_support import is_gone, until
 
 
 @pytest.fixture
@@ -57,16 +60,50 @@ def test_a_signal_is_passed_on(each_store, mailbox, job, statuses):
     assert (process.wait(), statuses("nightly")) == (128 + signal.SIGTERM, ["pending"])
 
 
-def test_a_killed_wrapper_loses_nothing_though_its_command_lives(each_store, mailbox, job, take):
+def test_a_job_that_outlives_a_killed_run_keeps_its_mail(each_store, mailbox, job, statuses, gate):
     mailbox.send("nightly", "hi", sender="chat")
-    process = job("echo $$; exec sleep 60")
-    command_pid = int(process.stdout.readline())
+    first = job(f"echo ready; cat {gate}")
+    assert first.stdout.readline() == "ready\n"
+    first.kill()
+    first.wait()
     try:
-        process.kill()
-        assert mailbox.wait("nightly", 30)
-        assert take("nightly") == ["hi"]
+        assert job("cat").communicate()[0] == ""
     finally:
-        os.kill(command_pid, signal.SIGKILL)
+        gate.write_text("")
+    until(lambda: statuses("nightly") == ["delivered"])
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="only Linux can tie a child to its parent")
+def test_a_job_ends_with_the_process_that_holds_its_mail(mailbox, job, take):
+    mailbox.send("nightly", "hi", sender="chat")
+    process = job("echo $PPID $$; exec sleep 600")
+    holder, command = (psutil.Process(int(pid)) for pid in process.stdout.readline().split())
+    holder.kill()
+    try:
+        until(lambda: is_gone(command))
+    finally:
+        with contextlib.suppress(psutil.NoSuchProcess):
+            command.kill()
+    assert take("nightly") == ["hi"]
+
+
+@pytest.mark.parametrize("place", [0, 2])
+def test_a_poison_message_is_set_aside_alone(mailbox, job, statuses, place):
+    for number in range(4):
+        mailbox.send("nightly", "poison" if number == place else f"good {number}", sender="chat")
+    while "pending" in statuses("nightly"):
+        job("! grep -q poison").wait()
+    assert statuses("nightly") == ["set-aside" if n == place else "delivered" for n in range(4)]
+    assert "is set aside" in job("true").communicate()[1]
+
+
+def test_an_outage_uses_up_no_try_and_is_reported(each_store, mailbox, job):
+    mailbox.send("nightly", "hi", sender="chat")
+    process = job("exit 75")
+    assert "temporary failure" in process.communicate()[1]
+    assert process.returncode == 75
+    [message] = mailbox.messages("nightly")
+    assert (message.status, message.failures, message.redelivery) == ("pending", 0, True)
 
 
 @pytest.mark.parametrize(

@@ -70,7 +70,6 @@ def test_the_fifth_failed_handover_sets_mail_aside_until_it_is_retried(mailbox, 
         assert statuses() == ["pending"]
         mailbox.claim("chat").release()
     assert (statuses(), take()) == (["set-aside"], [])
-    assert f"msg retry {id}" in mailbox.run("a").tool({"to": "chat", "body": "hi"})
     mailbox.retry("chat", id)
     mailbox.claim("chat").release()
     assert take() == ["hi"]
@@ -180,7 +179,7 @@ def test_the_earliest_resolved_mail_is_pruned(mailbox, configure):
     ids = [mailbox.send("chat", body, sender="a").id for body in "12345"]
     for id in reversed(ids[1:]):
         mailbox.dismiss("chat", id)
-    assert [m.body for m in mailbox.messages("chat", resolved=True)] == ["1", "4", "5"]
+    assert [m.body for m in mailbox.messages("chat", resolved=True)] == ["1", "2", "3"]
 
 
 def test_order_survives_a_clock_that_stands_or_steps_back(store_setting, folder):

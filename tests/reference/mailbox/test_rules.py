@@ -98,7 +98,9 @@ def test_refusals_give_advice():
 )
 def test_what_each_status_allows(status, waits, dismissable, retriable):
     entry = Entry("m0", 0, status, claimer="token")
-    assert rules.takes_room(entry) == rules.may_repeat(MESSAGE, entry) == waits
+    assert rules.takes_room(entry) == waits
+    assert rules.may_repeat(MESSAGE, entry) == (status in ("pending", "claimed"))
+    assert rules.absorbs_repeats(entry) == (status == "pending")
     assert not rules.may_repeat(MESSAGE, replace(entry, checksum=1))
     assert rules.is_claimable(entry) == (status == "pending")
     assert rules.holds_claim(entry, "token") == (status == "claimed")
@@ -106,6 +108,14 @@ def test_what_each_status_allows(status, waits, dismissable, retriable):
     assert not rules.holds_claim(replace(entry, claimer=None), None)
     assert refusal(rules.dismissed, entry, NOW) == (None if dismissable else "not-pending")
     assert refusal(rules.retried, entry) == (None if retriable else "not-pending")
+
+
+@pytest.mark.parametrize(
+    ("failures", "size"),
+    [([1] * 8, 8), ([2] * 8, 4), ([3] * 7, 2), ([4, 4, 0], 1), ([0, 1, 4, 0], 2), ([0, 3], 2)],
+)
+def test_a_job_gets_less_mail_the_more_it_has_failed(failures, size):
+    assert rules.job_batch_size([Entry("m0", 0, failures=each) for each in failures]) == size
 
 
 def test_a_repeat_has_the_same_sender_body_and_reply_to():

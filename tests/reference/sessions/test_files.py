@@ -107,6 +107,21 @@ def test_a_ledger_saved_by_an_editor_reads_and_grows(sessions, send, ledger, ope
     assert texts(ledger) == ["one", "two", "three"]
 
 
+@pytest.mark.parametrize("edit", ["delete", "shorten", "lengthen"])
+@pytest.mark.parametrize("line", [0, 1])
+def test_editing_one_ledger_line_doubles_no_other(send, ledger, open_another, edit, line):
+    sent = ["one", "two", "six"]
+    for text in sent:
+        send(text)
+    lines = ledger.read_text().splitlines(keepends=True)
+    edited = {"delete": None, "shorten": "x", "lengthen": "x" * 500}[edit]
+    lines[line] = lines[line].replace(f'"{sent[line]}"', f'"{edited}"') if edited else ""
+    ledger.write_text("".join(lines))
+    open_another().verbs("ann").send("bob", "ten")
+    sent[line] = edited
+    assert [record["text"] for record in open_another().ledger()] == [*filter(None, sent), "ten"]
+
+
 def test_a_damaged_line_is_passed_over_with_a_warning(sessions, send, ledger, caplog):
     send("one")
     append(ledger, b"\xff not JSON\n")
@@ -184,12 +199,12 @@ def test_an_unreadable_session_returns_its_mail_and_comes_back_tainted(sessions,
 @pytest.mark.parametrize("newer", ["journal", "records", "ledger"])
 def test_a_later_format_is_refused(send, open_another, folder, journal_file, ledger, newer):
     if newer == "journal":
-        journal_file.write_text('{"format":2}\n')
+        journal_file.write_text('{"format":3}\n')
     elif newer == "records":
-        overwrite(folder, "calendar", "sessions", '{"format":2}')
+        overwrite(folder, "calendar", "sessions", '{"format":3}')
     else:
-        ledger.write_text('{"v":2}\n')
-    with pytest.raises(StoreError, match=r"format 2.*upgrade mailwright"):
+        ledger.write_text('{"v":3}\n')
+    with pytest.raises(StoreError, match=r"format 3.*upgrade mailwright"):
         events(open_another())
 
 

@@ -15,7 +15,7 @@ from mailwright import ConfigError, StoreError, Taint
 from mailwright.sessions import Session, Waiting, open_sessions
 from mailwright.sessions._launchers import Launchers
 from mailwright.sessions._runner import __main__
-from session_support import add, events, line_from, next_message, refusal, row, until
+from session_support import add, events, is_gone, line_from, next_message, refusal, row, until
 
 UNKNOWN = Taint(private=True, untrusted=True)
 HANG = "sleep 600 & echo $PPID $$ $! > pids.tmp; mv pids.tmp pids; wait"
@@ -24,13 +24,6 @@ REPORT_CLEAN = """echo '{"private": false, "untrusted": false}' > "$MAILWRIGHT_T
 
 def shell(script, **settings):
     return {"command": ["sh", "-c", script], **settings}
-
-
-def is_gone(process):
-    try:
-        return not process.is_running() or process.status() == psutil.STATUS_ZOMBIE
-    except psutil.NoSuchProcess:
-        return True
 
 
 class Lead:
@@ -325,12 +318,13 @@ def test_an_answer_outlasts_a_store_error_and_a_lost_connection(lead_with, monke
 
 
 @pytest.mark.parametrize("store_kind", ["postgres"])
-def test_an_answer_outlasts_the_loss_of_every_connection(lead_with, postgres_url, tmp_path):
+def test_a_program_whose_runner_loses_its_connections_is_not_taken_for_dead(
+    lead_with, postgres_url, tmp_path, gate
+):
     import psycopg
 
-    os.mkfifo(tmp_path / "gate")
     lead = lead_with(shell("touch began; cat gate"))
-    lead.start()
+    key = lead.start()
     until((tmp_path / "began").exists)
     with psycopg.connect(postgres_url) as connection:
         connection.execute(
@@ -339,8 +333,9 @@ def test_an_answer_outlasts_the_loss_of_every_connection(lead_with, postgres_url
         )
     with open_sessions() as sessions:
         session = add(sessions, "lead")
-        assert "died" in next_message(session).body
-        (tmp_path / "gate").write_text("the answer")
+        state = row(sessions, key).state
+        gate.write_text("the answer")
+        assert state == "running"
         assert next_message(session).body == "the answer"
 
 

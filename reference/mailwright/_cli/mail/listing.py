@@ -26,6 +26,7 @@ def as_json(message: Message) -> dict[str, object]:
         "dismissed_at": _resolved_at(message, DISMISSED),
         "failed_handovers": message.failures,
         "redelivery": message.redelivery,
+        "released": message.released,
     }
 
 

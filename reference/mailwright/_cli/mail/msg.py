@@ -3,6 +3,7 @@
 import contextlib
 import math
 import time
+from collections.abc import Callable
 from datetime import UTC, datetime
 
 import click
@@ -10,9 +11,10 @@ import click
 from mailwright._cli import opening
 from mailwright._cli.mail import listing
 from mailwright._cli.options import SendCommand, json_option
+from mailwright._common import deadline, safe_text
 from mailwright._common.errors import Refused, StoreError, did_you_mean
-from mailwright._common.records import DELIVERED, PENDING, SET_ASIDE, Message
-from mailwright._common.system import console, person
+from mailwright._common.records import DELIVERED, PENDING, Message
+from mailwright._common.system import console, person, reader
 from mailwright._common.taints import CLEAN
 from mailwright._mailbox import rules, tool
 from mailwright._mailbox.claims import Claim
@@ -41,8 +43,11 @@ def _mailboxes(mailbox: Mailbox, only: str | None) -> list[str]:
 @click.argument("body")
 @click.option("--from", "sender", metavar="NAME", help="The sender's name.  [default: user]")
 @click.option("--reply-to", metavar="ID", help="The message that this one answers.")
+@click.option("--key", metavar="KEY", help="Any text. Sending with it again stores nothing new.")
 @json_option
-def send(to: str, body: str, sender: str | None, reply_to: str | None, as_json: bool) -> None:
+def send(
+    to: str, body: str, sender: str | None, reply_to: str | None, key: str | None, as_json: bool
+) -> None:
     """Leave a message for the producer TO. A BODY of - is read from standard input."""
     mailbox = _open()
     rules.check_name(to)
@@ -50,10 +55,10 @@ def send(to: str, body: str, sender: str | None, reply_to: str | None, as_json: 
     running = any(run.producer == to for run in mailbox.roster())
     hint = None if running else _typo_hint(mailbox, to)
     why_not_typed = person.why_not_typed()
-    sent = mailbox.send(
-        to, body, sender=_sender(sender), reply_to=reply_to, taint=None if why_not_typed else CLEAN
-    )
-    with contextlib.suppress(StoreError, Refused):  # The send has succeeded: report that.
+    taint = None if why_not_typed else CLEAN
+    sent = mailbox.send(to, body, sender=_sender(sender), reply_to=reply_to, taint=taint, key=key)
+    # The send has succeeded: report that.
+    with contextlib.suppress(StoreError, Refused), deadline.within(0):
         mailbox.note_producer(sent.message.sender)
     if hint:
         console.warn(f"no producer called {to} has been seen here: {hint}")
@@ -62,7 +67,7 @@ def send(to: str, body: str, sender: str | None, reply_to: str | None, as_json: 
         console.say_json(listing.as_json(sent.message) | extra)
         return
     state = "is running, but may be holding its mail" if running else "is not running; mail waits"
-    lines = [tool.describe(sent), f"{to} {state}."]
+    lines = [tool.describe(sent), *([f"{to} {state}."] if sent.message.status == PENDING else [])]
     if why_not_typed and not sent.duplicate:
         lines.append(f"It is marked private and untrusted: {why_not_typed}.")
     console.say("\n".join(lines))
@@ -129,48 +134,72 @@ def show(id: str, as_json: bool) -> None:
 @json_option
 def dismiss(ids: tuple[str, ...], everything: bool, to: str | None, as_json: bool) -> None:
     """Dismiss mail unread, to make room. It stays on file."""
-    if bool(ids) == everything or (ids and to is not None):
-        raise click.UsageError("Give either ids, or --all with an optional --to.")
-    mailbox = _open()
     now = datetime.now(UTC)
-    chosen = list({found.id: found for found in map(mailbox.find, ids)}.values())
-    if everything:
-        waiting = (each for name in _mailboxes(mailbox, to) for each in mailbox.messages(name))
-        chosen = [message for message in waiting if message.status in (PENDING, SET_ASIDE)]
-    else:
-        for message in chosen:
-            rules.dismissed(message, now)  # Raises before anything has been dismissed.
-    dismissed = [message for message in chosen if _dismiss(mailbox, message, lenient=everything)]
-    if as_json:
-        console.say_json([listing.as_json(rules.dismissed(each, now)) for each in dismissed])
-    else:
-        console.say(f"Dismissed {count(len(dismissed), 'message')}.")
-
-
-def _dismiss(mailbox: Mailbox, message: Message, *, lenient: bool) -> bool:
-    """Dismiss a message. If a receiver took it first and `lenient` is set, return False."""
-    try:
-        mailbox.dismiss(message.to, message.id)
-    except Refused as refused:
-        if not lenient or refused.refusal != "not-pending":
-            raise
-        return False
-    return True
+    dismissed = _change(
+        Mailbox.dismiss, lambda message: rules.dismissed(message, now), ids, everything, to
+    )
+    _report(dismissed, as_json, f"Dismissed {count(len(dismissed), 'message')}.")
 
 
 @msg.command()
-@click.argument("id")
+@click.argument("ids", metavar="[ID]...", nargs=-1)
+@click.option("--all", "everything", is_flag=True, help="All set-aside mail.")
+@click.option("--to", metavar="NAME", help="With --all, only this mailbox.")
 @json_option
-def retry(id: str, as_json: bool) -> None:
-    """Offer a set-aside message again."""
+def retry(ids: tuple[str, ...], everything: bool, to: str | None, as_json: bool) -> None:
+    """Offer set-aside mail again."""
+    retried = _change(Mailbox.retry, rules.retried, ids, everything, to)
+    if as_json and len(ids) == 1:
+        console.say_json(listing.as_json(retried[0]))
+        return
+    lines = [f"{message.id} is pending again for {message.to}." for message in retried]
+    _report(retried, as_json, "\n".join(lines) or "No message is set aside.")
+
+
+@msg.command()
+@click.argument("ids", metavar="ID...", nargs=-1, required=True)
+@json_option
+def release(ids: tuple[str, ...], as_json: bool) -> None:
+    """Let held mail through to its recipient's next turn."""
+    released = _change(Mailbox.release, rules.released, ids, False, None)
+    lines = [f"{message.to} gets {message.id} at its next turn." for message in released]
+    _report(released, as_json, "\n".join(lines))
+
+
+def _change(
+    action: Callable[[Mailbox, str, str], None],
+    rule: Callable[[Message], Message],
+    ids: tuple[str, ...],
+    everything: bool,
+    to: str | None,
+) -> list[Message]:
+    """Apply an action to these ids, or to all that its rule allows. Returns what it changed."""
+    if bool(ids) == everything or (ids and to is not None):
+        raise click.UsageError("Give either ids, or --all with an optional --to.")
     mailbox = _open()
-    message = mailbox.find(id)
-    retried = rules.retried(message)
-    mailbox.retry(message.to, message.id)
+    if not everything:
+        # The rule raises before anything has been changed.
+        changed = list({found.id: rule(found) for found in map(mailbox.find, ids)}.values())
+        for message in changed:
+            action(mailbox, message.to, message.id)
+        return changed
+    changed = []
+    for message in (each for name in _mailboxes(mailbox, to) for each in mailbox.messages(name)):
+        try:
+            after = rule(message)
+            action(mailbox, message.to, message.id)
+            changed.append(after)
+        except Refused as refused:  # It has another status, if only since it was listed.
+            if refused.refusal != "not-pending":
+                raise
+    return changed
+
+
+def _report(messages: list[Message], as_json: bool, text: str) -> None:
     if as_json:
-        console.say_json(listing.as_json(retried))
+        console.say_json(list(map(listing.as_json, messages)))
     else:
-        console.say(f"{message.id} is pending again for {message.to}.")
+        console.say(text)
 
 
 @msg.command()
@@ -202,34 +231,34 @@ def agents(as_json: bool) -> None:
 )
 @json_option
 def receive(name: str, wait: float, as_json: bool) -> None:
-    """Take NAME's mail, whatever `inbound` says. It is confirmed once it has been printed."""
+    """Take NAME's mail, whatever `inbound` says. It is confirmed once the output has been read."""
     if math.isnan(wait):
         raise click.BadParameter("nan is not a number of seconds.", param_hint="'--wait'")
     mailbox = _open()
     mailbox.note_producer(name)
     with _claim_within(mailbox, name, wait) as claim:
         if as_json:
-            console.say_json(
+            now = datetime.now(UTC)
+            text = console.json_text(
                 [
-                    listing.as_json(rules.confirmed(each.message, None, datetime.now(UTC)))
+                    listing.as_json(rules.confirmed(each.message, None, now))
                     | {"origin": each.origin, "text": each.text}
                     for each in claim
                 ]
             )
-        elif claim:
-            console.say("\n\n".join(delivery.text for delivery in claim))
-        if claim:
-            console.wait_until_read()
+        else:
+            text = safe_text.printable("\n".join(f"{delivery.text}\n" for delivery in claim))
+        (reader.hand_over if claim else console.write)(text)
 
 
 def _claim_within(mailbox: Mailbox, name: str, seconds: float) -> Claim:
     """Claim mail, waiting up to `seconds` for some. The claim is empty if none came."""
-    deadline = time.monotonic() + seconds
+    end = time.monotonic() + seconds
     while True:
         console.check_stdout()
         claim = mailbox.claim(name)
         for record in claim.unreadable:
             console.warn(str(record))
-        left_seconds = deadline - time.monotonic()
+        left_seconds = end - time.monotonic()
         if claim or left_seconds <= 0 or not mailbox.wait(name, left_seconds):
             return claim

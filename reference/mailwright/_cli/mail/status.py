@@ -9,7 +9,9 @@ from msgspec import Struct
 from mailwright._cli import opening
 from mailwright._cli.mail import listing
 from mailwright._cli.options import json_option
+from mailwright._common import deadline, safe_text
 from mailwright._common.config import Config
+from mailwright._common.errors import StoreError
 from mailwright._common.records import (
     CLAIMED,
     DELIVERED,
@@ -23,6 +25,8 @@ from mailwright._common.system import console
 from mailwright._mailbox.mailbox import Mailbox, from_config
 from mailwright._mailbox.notices import set_aside_notice
 from mailwright._stores.registry import without_password
+
+_PROBE_SECONDS = 2
 
 
 class _Setting(Struct):
@@ -56,9 +60,10 @@ def status(as_json: bool) -> None:
     settings = _settings(config)
     if not as_json:  # First, so that it is seen even if the store is broken.
         console.say_table([[f"{k}:", f"{v.value} ({v.source})"] for k, v in settings.items()])
-    backlogs = _backlogs(config) if config.settings.enabled else None
+    backlogs, unwritable = _inspect(config) if config.settings.enabled else (None, None)
     if as_json:
-        console.say_json({**settings, "enabled": config.settings.enabled, "mailboxes": backlogs})
+        found = {"enabled": config.settings.enabled, "mailboxes": backlogs}
+        console.say_json(settings | found | {"unwritable": unwritable})
     elif backlogs is None:
         console.say(
             "\nNo mail is sent, delivered or read: run `mailwright features enable messages`."
@@ -67,6 +72,8 @@ def status(as_json: bool) -> None:
         _say_backlogs(backlogs)
     else:
         console.say("\nThere are no mailboxes yet.")
+    if unwritable and not as_json:
+        console.say(f"\nThe store cannot be written: {safe_text.one_line(unwritable)}")
 
 
 def _settings(config: Config) -> dict[str, _Setting]:
@@ -88,13 +95,21 @@ def _settings(config: Config) -> dict[str, _Setting]:
     return settings
 
 
-def _backlogs(config: Config) -> list[_Backlog]:
+def _inspect(config: Config) -> tuple[list[_Backlog], str | None]:
+    """What waits in each mailbox, and why the store cannot be written, if so."""
     with from_config(config) as mailbox:
-        running = Counter(run.producer for run in mailbox.roster())
-        seen = mailbox.producers().union(running)
-        return [
-            _backlog(mailbox, name, running[name], name in seen) for name in mailbox.recipients()
-        ]
+        with deadline.within(_PROBE_SECONDS):
+            unwritable = mailbox.why_unwritable()
+        try:
+            running = Counter(run.producer for run in mailbox.roster())
+            seen = mailbox.producers().union(running)
+            names = mailbox.recipients()
+            backlogs = [_backlog(mailbox, name, running[name], name in seen) for name in names]
+        except StoreError as error:
+            if unwritable:
+                raise StoreError(f"the store cannot be written or read: {error}") from error
+            raise
+        return backlogs, unwritable
 
 
 def _backlog(mailbox: Mailbox, name: str, running: int, seen: bool) -> _Backlog:
@@ -139,7 +154,7 @@ def _row(backlog: _Backlog) -> list[str]:
 
 def _why_waiting(backlog: _Backlog) -> str:
     if backlog.inbound in ("hold", "refuse"):
-        return f'inbound is "{backlog.inbound}", so only `mailwright msg receive` takes it'
+        return f'inbound is "{backlog.inbound}", so it needs `mailwright msg release` or `receive`'
     if not backlog.seen:
         return "no producer of that name has been seen here yet"
     if backlog.inbound is None:

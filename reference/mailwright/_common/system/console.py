@@ -1,21 +1,17 @@
 """This process's standard streams. Output is escaped, so that no message can control a terminal.
 
-Only `write` passes text on as it is.
+Only `write` and `write_bytes` pass text on as it is.
 """
 
 import codecs
 import contextlib
 import os
-import stat
 import sys
 
 import msgspec
 
 from mailwright._common import safe_text
 from mailwright._common.errors import MailwrightError
-
-_READER_TIMEOUT_MS = 2000
-_READER_CHECK_MS = 2
 
 _closed_at_start: set[int] = set()
 
@@ -34,42 +30,29 @@ def prepare_streams() -> None:
 
 def check_stdout() -> None:
     """Fail if nobody can read stdout, before any mail is claimed for it."""
-    if 1 in _closed_at_start or _is_reader_gone(within_ms=0):
+    if 1 in _closed_at_start or stdout_trouble():
         raise MailwrightError("cannot write to standard output: it is closed")
 
 
-def wait_until_read() -> None:
-    """If stdout is a pipe, wait until its reader has taken all that was written.
-
-    Raises if the reader closes the pipe first. After two seconds, it assumes a slow reader.
-    """
-    import fcntl
-    import termios
-
-    if not stat.S_ISFIFO(os.fstat(1).st_mode):
-        return
-    for _ in range(_READER_TIMEOUT_MS // _READER_CHECK_MS):
-        is_gone = _is_reader_gone(within_ms=_READER_CHECK_MS)
-        if not any(fcntl.ioctl(1, termios.FIONREAD, bytes(4))):
-            return
-        if is_gone:
-            raise MailwrightError("standard output was closed before all of it was read")
-
-
-def _is_reader_gone(within_ms: int) -> bool:
+def stdout_trouble() -> int:
+    """`poll`'s flags for an error or a hang-up on stdout: 0 while its reader is there."""
     import select
 
     poll = select.poll()
     poll.register(1, 0)
-    return any(events & (select.POLLERR | select.POLLHUP) for _, events in poll.poll(within_ms))
+    return sum(events & (select.POLLERR | select.POLLHUP) for _, events in poll.poll(0))
 
 
 def write(text: str) -> None:
     """Write to stdout, unbuffered: when this returns, the text has left this process."""
+    write_bytes(text.encode(errors="backslashreplace"))
+
+
+def write_bytes(content: bytes) -> None:
     if 1 in _closed_at_start:
         check_stdout()
     try:
-        _write_all(1, text.encode(errors="backslashreplace"))
+        _write_all(1, content)
     except OSError as error:
         raise MailwrightError(f"cannot write to standard output: {error.strerror}") from error
 
@@ -85,10 +68,14 @@ def say(text: str) -> None:
 
 
 def say_json(value: object) -> None:
+    write(json_text(value))
+
+
+def json_text(value: object) -> str:
     import json
 
     # json.dumps escapes control and non-ASCII characters, so this is safe on a terminal.
-    write(json.dumps(msgspec.to_builtins(value), indent=2) + "\n")
+    return json.dumps(msgspec.to_builtins(value), indent=2) + "\n"
 
 
 def say_table(rows: list[list[str]]) -> None:

@@ -4,15 +4,19 @@
 # ruff: noqa: PTH101, PTH102, PTH105, PTH108, PTH120, PTH208
 
 import contextlib
+import errno
 import fcntl
 import os
 import sys
 from pathlib import Path
 
 from mailwright._common.errors import StoreError
+from mailwright._common.system import locks
 from mailwright._common.system.fork import Descriptor
 
 AnyPath = str | Path
+
+_UNSUPPORTED = (errno.ENOTSUP, errno.EOPNOTSUPP, errno.ENOTTY, errno.EINVAL)
 
 
 class store_errors:
@@ -63,9 +67,13 @@ def _make_if_missing(folder: AnyPath) -> None:
 def sync(descriptor: int) -> None:
     """Flush a file or folder to the disk itself."""
     if sys.platform == "darwin":
-        fcntl.fcntl(descriptor, fcntl.F_FULLFSYNC)  # There, fsync stops at the drive's cache.
-    else:
-        os.fsync(descriptor)
+        try:
+            fcntl.fcntl(descriptor, fcntl.F_FULLFSYNC)  # There, fsync stops at the drive's cache.
+            return
+        except OSError as error:
+            if error.errno not in _UNSUPPORTED:  # On SMB, say, fsync is the most there is.
+                raise
+    os.fsync(descriptor)
 
 
 def sync_folder(path: AnyPath) -> None:
@@ -122,6 +130,23 @@ def exists(path: AnyPath) -> bool:
     return True
 
 
+def is_at(path: AnyPath, file: os.stat_result) -> bool:
+    """Whether a file that is held open is still at this path: not deleted, moved or replaced."""
+    try:
+        return os.path.samestat(os.stat(path), file)  # noqa: PTH116
+    except FileNotFoundError:
+        return False
+
+
+def try_writing(folder: Path) -> None:
+    """Raise unless a file can be written in this folder, or in the parent that would hold it."""
+    import tempfile
+
+    folder = next(each for each in (folder, *folder.parents) if exists(each))
+    with tempfile.TemporaryFile(dir=folder, suffix=".tmp", buffering=0) as file:
+        file.write(b"x")
+
+
 def list_folder(path: AnyPath) -> list[str]:
     """The names in a folder, in no order. A missing folder has none."""
     try:
@@ -136,17 +161,22 @@ def discard(path: AnyPath) -> None:
         os.unlink(path)
 
 
-def lock_folder(path: AnyPath) -> Descriptor:
-    """Take `flock(LOCK_EX)` on a folder's `.lock`, making both if need be. Close it to unlock."""
+def open_lock(folder: AnyPath) -> Descriptor:
+    """Open a folder's `.lock`, making both if need be."""
     try:
-        lock = Descriptor(lambda: os.open(f"{path}/.lock", os.O_RDONLY | os.O_NOFOLLOW))
+        return Descriptor(lambda: os.open(f"{folder}/.lock", os.O_RDWR | os.O_NOFOLLOW))
     except FileNotFoundError:
         # The lock file comes last, so whoever finds it knows that the folder is on disk.
-        make_folder(path)
-        os.chmod(path, 0o700)
-        lock = Descriptor(lambda: open_private(f"{path}/.lock", os.O_RDONLY))
+        make_folder(folder)
+        os.chmod(folder, 0o700)
+        return Descriptor(lambda: open_private(f"{folder}/.lock", os.O_RDWR))
+
+
+def lock_folder(folder: AnyPath) -> Descriptor:
+    """Take `flock(LOCK_EX)` on a folder's `.lock`, by the deadline. Close it to unlock."""
+    lock = open_lock(folder)
     try:
-        fcntl.flock(lock, fcntl.LOCK_EX)
+        locks.take(lock, f"{folder}/.lock")
     except BaseException:
         lock.close()
         raise

@@ -10,7 +10,8 @@ import re
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from mailwright._common.system import disk
+from mailwright._common import deadline
+from mailwright._common.system import disk, locks
 from mailwright._common.system.fork import Descriptor
 
 if TYPE_CHECKING:
@@ -24,6 +25,7 @@ class FilePresence:
         self.token = path.name
         self._path = path
         self._lock = lock
+        self._file = os.fstat(lock.fileno())
 
     @property
     def closed(self) -> bool:
@@ -31,9 +33,9 @@ class FilePresence:
 
     @property
     def ended(self) -> bool:
-        """Also true if the file was deleted, since others then take this process for dead."""
+        """Also true if the file was deleted or replaced: others then take this process for dead."""
         with disk.store_errors("tell whether this process counts as alive"):
-            return self.closed or not os.fstat(self._lock.fileno()).st_nlink
+            return self.closed or not disk.is_at(self._path, self._file)
 
     def close(self) -> None:
         if not self.closed:
@@ -48,17 +50,19 @@ class Presences:
         self._folder = folder
         self._random = random
 
-    def create(self) -> FilePresence:
+    def create(self, token: str | None = None) -> FilePresence:
         """Make a presence, after deleting the files of dead processes."""
         with disk.store_errors("record that this process is alive"):
             tokens = disk.list_folder(self._folder)
             if not tokens:
                 disk.make_folder(self._folder)
-            for token in sorted(tokens):
-                self.is_present(token)
-            while not (presence := self._try_to_create()):
-                pass
-            return presence
+            for other in sorted(tokens):
+                self.is_present(other)
+            for _ in deadline.attempts():
+                name = token or (self._random.randbytes if self._random else os.urandom)(8).hex()
+                if presence := self._try_to_create(self._folder / name):
+                    return presence
+            raise locks.timed_out(f"{self._folder}/{name}")
 
     def is_present(self, token: str) -> bool:
         if not re.fullmatch("[0-9a-f]{16}", token):
@@ -75,18 +79,15 @@ class Presences:
                 pass
         return False
 
-    def _try_to_create(self) -> FilePresence | None:
-        """None if the name was taken, or the file was deleted before we locked it."""
-        path = self._folder / (self._random.randbytes if self._random else os.urandom)(8).hex()
+    def _try_to_create(self, path: Path) -> FilePresence | None:
+        """None if the name is taken, or another process takes the new file for a dead one's."""
         try:
-            lock = Descriptor(lambda: disk.open_private(path, os.O_RDONLY | os.O_EXCL))
+            lock = Descriptor(lambda: disk.open_private(path, os.O_RDWR | os.O_EXCL))
         except FileExistsError:
             return None
         try:
-            fcntl.flock(lock, fcntl.LOCK_EX)
-            # Before we locked it, another process may have deleted it as a dead one's.
-            if os.fstat(lock.fileno()).st_nlink:
-                return FilePresence(path, lock)
+            if locks.try_to_take(lock) and not (presence := FilePresence(path, lock)).ended:
+                return presence
         except BaseException:
             lock.close()
             raise

@@ -26,6 +26,8 @@ def ring(folder: Path) -> None:
 if sys.platform == "darwin":
 
     class FolderWatch:
+        is_reusable = True
+
         def __init__(self, folder: Path) -> None:
             self._queue = select.kqueue()
             self._folder = Descriptor(lambda: os.open(folder, os.O_RDONLY))
@@ -76,6 +78,8 @@ else:
         return ticks
 
     class FolderWatch:
+        is_reusable = True
+
         def __init__(self, folder: Path) -> None:
             try:
                 self._events = _inotify(folder)

@@ -1,5 +1,9 @@
-"""The MCP server, which offers one run's `message_send` and `message_receive` tools."""
+"""The MCP server, which offers one run's `message_send` and `message_receive` tools.
 
+Whatever uses the store runs in a thread, so that the server still answers while the store stalls.
+"""
+
+import contextlib
 import importlib.metadata
 import time
 from pathlib import Path
@@ -11,12 +15,14 @@ from mcp import types
 from mcp.server import Server, ServerRequestContext
 from mcp.server.stdio import stdio_server
 
-from mailwright._common.errors import MailwrightError, Refused
+from mailwright._common import deadline
+from mailwright._common.errors import MailwrightError, Refused, StoreError
 from mailwright._common.system import console
 from mailwright._hosts.batch import MailBatch
 from mailwright._hosts.mcp import streams
 from mailwright._hosts.supported import claude
 from mailwright._mailbox import rules
+from mailwright._mailbox.claims import Claim
 from mailwright._mailbox.mailbox import Mailbox
 from mailwright._mailbox.notices import held_notice
 from mailwright._mailbox.run import Run
@@ -55,7 +61,8 @@ class _ReceiveArguments(msgspec.Struct):
 class MailServer:
     """Serves MCP on stdin and stdout. Messages too long for a result are saved in `folder`."""
 
-    def __init__(self, mailbox: Mailbox, run: Run, folder: Path) -> None:
+    def __init__(self, mailbox: Mailbox, run: Run, folder: Path, *, takes_mail: bool) -> None:
+        self._takes_mail = takes_mail
         self._mailbox = mailbox
         self._run = run
         self._folder = folder
@@ -70,14 +77,17 @@ class MailServer:
                 raise ours[0] from None
             raise
         finally:
-            self._handovers.confirm_written()
+            self._handovers.finish()
 
     async def _serve(self) -> None:
         identity = f"Other agents reach you by the name {self._run.producer}."
+        held = None
+        with contextlib.suppress(StoreError), deadline.within(0):
+            held = held_notice(self._run)
         server: Server[Any] = Server(
             "mailwright",
             version=importlib.metadata.version("mailwright"),
-            instructions=" ".join(filter(None, [identity, held_notice(self._run)])),
+            instructions=" ".join(filter(None, [identity, held])),
             on_list_tools=self._list_tools,
             on_call_tool=self._call_tool,
         )
@@ -102,7 +112,8 @@ class MailServer:
         arguments = params.arguments or {}
         try:
             if params.name == Tool.name:
-                text = await anyio.to_thread.run_sync(Tool(self._run.send), arguments)
+                with deadline.within(deadline.seconds()):
+                    text = await anyio.to_thread.run_sync(Tool(self._run.send), arguments)
             elif params.name == _RECEIVE.name:
                 text = await self._receive(context.request_id, _wait_seconds(arguments))
             else:
@@ -112,36 +123,44 @@ class MailServer:
         return types.CallToolResult(content=[types.TextContent(text=text)])
 
     async def _receive(self, request_id: object, wait_seconds: float) -> str:
-        deadline = time.monotonic() + min(wait_seconds, LONGEST_WAIT_SECONDS)
+        end = time.monotonic() + min(wait_seconds, LONGEST_WAIT_SECONDS)
         while True:
             rules.check_switch(self._mailbox.settings())
-            if held := held_notice(self._run):
-                return f"{held} That is for the user to decide."
-            await anyio.lowlevel.checkpoint()  # A request that is already cancelled takes nothing.
-            if mail := self._take(request_id):
-                return mail
-            if (left_seconds := deadline - time.monotonic()) <= 0:
+            with deadline.within(deadline.seconds()):
+                if self._takes_mail and (mail := await self._take(request_id)):
+                    return mail
+                if held := await anyio.to_thread.run_sync(held_notice, self._run):
+                    return f"{held} That is for the user to decide."
+            if (left_seconds := end - time.monotonic()) <= 0:
                 return "No messages wait."
-            # New mail does not wake a run whose policy is "hold", so poll in order to report it.
-            await self._run.wait_async(min(left_seconds, 1) if self._run.holding else left_seconds)
+            if not self._takes_mail:
+                await anyio.sleep(min(left_seconds, 1))
+            else:
+                # Mail that is held does not end a wait, so poll in order to report it.
+                await self._run.wait_async(
+                    min(left_seconds, 1) if self._run.holding else left_seconds
+                )
 
-    def _take(self, request_id: object) -> str:
-        """Claim mail for a request, and return its text.
+    async def _take(self, request_id: object) -> str:
+        """Claim mail for a request, and return its text."""
+        await anyio.lowlevel.checkpoint()  # A request that is already cancelled takes nothing.
+        # Shielded, so that a cancellation cannot come between making a claim and recording it.
+        with anyio.CancelScope(shield=True):
+            claim, mail = await anyio.to_thread.run_sync(self._claim)
+            if claim:
+                self._handovers.expect(request_id, claim)
+        return mail
 
-        This has no `await`, so a cancellation cannot come between making a claim and recording it.
-        """
+    def _claim(self) -> tuple[Claim, str]:
         batch = MailBatch(claude.MCP_RESULT_BYTES, lambda text: len(text.encode()), self._folder)
         claim = self._run.claim(fits=batch.fits)
         for record in claim.unreadable:
             console.warn(str(record))
         try:
-            mail = batch.pack(claim)
+            return claim, batch.pack(claim)
         except MailwrightError:
             claim.release()
             raise
-        if claim:
-            self._handovers.expect(request_id, claim)
-        return mail
 
 
 def _wait_seconds(arguments: dict[str, Any]) -> float:

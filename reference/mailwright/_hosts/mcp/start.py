@@ -3,7 +3,9 @@
 import contextlib
 import os
 
+from mailwright._common import deadline
 from mailwright._common.config import Config
+from mailwright._common.errors import StoreError
 from mailwright._common.system import console, person
 from mailwright._mailbox.mailbox import from_config
 
@@ -24,13 +26,19 @@ def serve(name: str, config: Config) -> None:
             scheduled=bool(job_producer),
             inbound="hold" if is_child_agent else None,
             tracks_taint=False,
-            listed=enabled,
+            listed=False,
         )
+        try:
+            with deadline.within(0):
+                if enabled:
+                    run.join_roster()
+        except StoreError as error:  # The server starts all the same, and its tools report it.
+            console.warn(str(error))
         for warning in run.warnings:
             console.warn(warning)
         from mailwright._hosts.mcp.server import MailServer
 
-        MailServer(mailbox, run, config.directory).serve()
+        MailServer(mailbox, run, config.directory, takes_mail=not is_child_agent).serve()
 
 
 def _inherited(variable: str) -> str | None:

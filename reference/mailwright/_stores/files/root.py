@@ -6,6 +6,7 @@ from pathlib import Path
 
 from mailwright._common.errors import StoreError
 from mailwright._common.system import disk
+from mailwright._stores.files.fence import FileFence
 
 FORMAT = 1
 
@@ -15,6 +16,7 @@ class Root:
 
     def __init__(self, path: Path) -> None:
         self.path = path
+        self.fence = FileFence(path)
         self._checked = False
         self._prepared = False
 

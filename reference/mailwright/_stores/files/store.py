@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING
 
 from mailwright._common.system import disk
 from mailwright._common.system.presence import Presences
+from mailwright._stores.files.fence import locked_folders
 from mailwright._stores.files.root import Root
 from mailwright._stores.interface.presence import Presence
 from mailwright._stores.interface.store import Watch
@@ -16,13 +17,17 @@ if TYPE_CHECKING:
 
     from mailwright._stores.files.mail.mailboxes import FileMail
     from mailwright._stores.files.sessions.tables import FileTables
+    from mailwright._stores.interface.tables import Records
 
 
 class FileStore:
     """A store in one folder. Nothing on disk is touched until it is used."""
 
+    reconnect_ms = 0
+
     def __init__(self, directory: Path, random: "Random | None" = None) -> None:
         self._root = Root(directory.absolute())
+        self.fence = self._root.fence
         self._presences = Presences(self._root.path / ".presence", random)
 
     @cached_property
@@ -36,14 +41,14 @@ class FileStore:
         from mailwright._stores.files.sessions.tables import FileTables
 
         self._prepare()
-        return FileTables(self._root.path)
+        return FileTables(self._root)
 
     def now(self) -> datetime:
         return datetime.now(UTC)
 
-    def presence(self) -> Presence:
+    def presence(self, token: str | None = None) -> Presence:
         self._prepare()
-        return self._presences.create()
+        return self._presences.create(token)
 
     def is_present(self, token: str) -> bool:
         return self._presences.is_present(token)
@@ -60,6 +65,21 @@ class FileStore:
         with disk.store_errors("wait for mail"):
             disk.make_folder(folder)
             return FolderWatch(folder)
+
+    def check_writable(self) -> None:
+        root = self._root.path
+        with disk.store_errors(f"write in {root}"):
+            self.fence.check()
+            for folder in (root, *root.glob(".*/"), *locked_folders(root)):
+                disk.try_writing(folder)
+            for folder in locked_folders(root):
+                disk.lock_folder(folder).close()
+            if disk.exists(root / "enrolled.json"):
+                with self.tables.transaction():
+                    pass  # It raises if the journal is damaged.
+
+    def repair(self, records: "Records") -> bool:
+        return self.tables.repair(records)
 
     def close(self) -> None:
         if "tables" in vars(self):

@@ -22,14 +22,20 @@ class MailTransaction(Protocol):
     `Store.is_present` and `Presence.ended` are called while it is open.
     """
 
-    def entries(self, ids: Collection[str] | None = None) -> Sequence[Entry]:
-        """The unresolved messages in the order added. Given `ids`, others may be left out."""
+    def entries(self) -> Sequence[Entry]:
+        """The unresolved messages in the order added."""
 
     def load(self, ids: Sequence[str]) -> Sequence[Message | Unreadable]:
         """Messages from `entries` in full, in this order. Use `taints.from_record`."""
 
+    def with_id_ending(self, ending: str) -> Message | None:
+        """The readable message, in any status, whose id ends with these hex digits."""
+
     def add(self, message: Message) -> None:
-        """Put a message after all others, whatever its time. Never overwrites one."""
+        """Put a message, in any status, after all others. Never overwrites one."""
+
+    def remove(self, ids: Collection[str]) -> None:
+        """Delete those of these messages that are on file. Nothing else may follow."""
 
     def update(self, entries: Sequence[Entry]) -> None:
         """Store the fields of an `Entry` that can change."""
@@ -38,7 +44,7 @@ class MailTransaction(Protocol):
         """Keep a record out of `entries` for good, without losing it. Says where it is now."""
 
     def drop_resolved(self, keep: int) -> None:
-        """Delete all but the last `keep` resolved messages, in the order added.
+        """Delete all but the `keep` messages that were resolved last, whatever the clock said.
 
         Those that this transaction has resolved count too.
         """
@@ -48,9 +54,9 @@ class MailStore(Protocol):
     """The mailboxes, the roster of live runs, and the taint of each conversation."""
 
     def transaction(
-        self, recipient: str, *, durable: bool
+        self, recipient: str, *, durable: bool, ids: Collection[str] | None = None
     ) -> AbstractContextManager[MailTransaction]:
-        """Lock one mailbox, and commit on a clean exit.
+        """Lock one mailbox, and commit on a clean exit. Given `ids`, other entries may be left out.
 
         After a `durable` one, what it wrote and read survives a power cut. Any other may be undone
         by a power cut, which at worst offers a message again.
@@ -82,8 +88,14 @@ class MailStore(Protocol):
 
     def producers(self) -> Collection[str]: ...
 
-    def conversation_taint(self, session: str) -> Taint:
-        """The taint stored for this session id, which is clean if none was."""
+    def conversations(self) -> Collection[str]:
+        """The session ids that have a taint on record."""
+
+    def conversation_taint(self, session: str) -> Taint | None:
+        """The taint stored for this session id, or None if there is no record of it."""
 
     def add_conversation_taint(self, session: str, taint: Taint) -> None:
-        """Durably turn on the flags that are on in `taint`."""
+        """Durably turn on the flags that are on in `taint`, which may be clean.
+
+        They are kept twice, so that the loss of one file or row clears none.
+        """

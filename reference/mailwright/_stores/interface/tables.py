@@ -5,6 +5,7 @@ are single lines of JSON with no raw NUL or lone surrogate. A store keeps them a
 back the very same text, so that the ledger prints alike from every store.
 """
 
+from collections.abc import Iterator
 from contextlib import AbstractContextManager
 from dataclasses import dataclass, field
 from typing import Protocol
@@ -13,12 +14,18 @@ ENROLLED = "enrolled"
 """The table whose keys are the connected sessions. The file store shows it as `enrolled.json`."""
 
 
+DAMAGED = "damaged: "
+"""What a store puts before a value that fails its checksum, so that it is no longer JSON."""
+
+Records = dict[tuple[str, str], str | None]
+"""A value for each table and key. None deletes the record, if there is one."""
+
+
 @dataclass
 class Changes:
     """All that one transaction does."""
 
-    records: dict[tuple[str, str], str | None] = field(default_factory=dict)
-    """The new value for each table and key. None deletes the record, if there is one."""
+    records: Records = field(default_factory=dict)
     lines: list[tuple[str, str]] = field(default_factory=list)
     """Each month and line to append to the ledger, in order, without a line end."""
     dropped_months: list[str] = field(default_factory=list)
@@ -38,6 +45,9 @@ class Tables(Protocol):
     def scan(self, table: str) -> dict[str, str]:
         """Every record of a table, by key, in any order."""
 
+    def names(self) -> list[str]:
+        """The tables that have records, and perhaps others."""
+
     def months(self) -> list[str]:
         """The months that the ledger has, in any order."""
 
@@ -49,6 +59,13 @@ class Tables(Protocol):
 
     def commit(self, changes: Changes) -> None:
         """Make all of the changes, durably, or none of them. Called at most once."""
+
+
+def all_lines(tables: Tables, month: str) -> Iterator[str]:
+    lines, position = tables.ledger(month, 0)
+    while lines:
+        yield from lines
+        lines, position = tables.ledger(month, position)
 
 
 class TableStore(Protocol):

@@ -2,21 +2,41 @@
 
 import contextlib
 import threading
+import time
 from collections.abc import Collection
 
-from mailwright._common.errors import StoreError
+from mailwright._common import deadline
+from mailwright._common.errors import StoreError, StoreTimeout
+from mailwright._stores.interface.fence import Fenced
+from mailwright._stores.postgres.client import schema
 from mailwright._stores.postgres.client.address import Address
-from mailwright._stores.postgres.client.connection import Connection
+from mailwright._stores.postgres.client.connection import Connection, LockTimeout
 from mailwright._stores.postgres.client.pipeline import COMMIT, Statement
 from mailwright._stores.postgres.client.pool import Pool
-from mailwright._stores.sql.database import NESTED, Row
+from mailwright._stores.sql.database import NESTED, NOTHING_CHANGED, Row
 
-_LOCK = "SELECT pg_advisory_xact_lock(?1::bigint)"
+_LOCK = "SELECT set_config('lock_timeout', ?1, true), pg_advisory_xact_lock(?2::bigint)"
+_FENCE = "SELECT 1 FROM fence"
 _NOTIFY = "SELECT pg_notify(?1, '')"
+
+# The holder of an advisory lock, or else the oldest transaction that has locked one of our tables.
+_HOLDER = """
+    SELECT held.pid, tag.objid, coalesce(host(client_addr), 'the server''s machine')
+    FROM pg_locks held
+    LEFT JOIN pg_stat_activity USING (pid)
+    LEFT JOIN pg_locks tag ON tag.pid = held.pid AND tag.locktype = 'advisory' AND tag.objsubid = 2
+    WHERE held.granted AND (
+        held.objsubid = 1 AND (held.classid::bigint << 32 | held.objid::bigint) = ?1::bigint
+        OR held.relation IN (SELECT oid FROM pg_class WHERE relnamespace = to_regnamespace(?2))
+    )
+    ORDER BY held.locktype <> 'advisory', xact_start LIMIT 1
+"""
 
 
 class _ThreadState(threading.local):
     connection: Connection | None = None
+    lock: int
+    has_begun: bool
     unsent: list[Statement]
 
 
@@ -27,23 +47,28 @@ class PostgresDatabase:
     """
 
     def __init__(self, address: Address, pool: Pool) -> None:
+        self.passes_fence = False
         self._address = address
         self._pool = pool
         self._thread = _ThreadState()
 
     def begin(self, lock: str, *, durable: bool) -> None:
         """Ignores `durable`: receivers outlive a server's crash, so no commit may be lost."""
-        if self._thread.connection:
+        thread = self._thread
+        if thread.connection:
             raise StoreError(NESTED)
-        self._thread.unsent = [("BEGIN", ()), (_LOCK, (self._address.key(lock),))]
-        self._thread.connection = self._pool.borrow_for_tables(self._address)
+        seconds, began = deadline.seconds(), time.monotonic()
+        thread.lock, thread.has_begun = self._address.key(lock), False
+        thread.connection = self._borrow()
+        left_ms = max(1, round((seconds - (time.monotonic() - began)) * 1000))
+        thread.unsent = [("BEGIN", ()), (_LOCK, (str(left_ms), thread.lock)), (_FENCE, ())]
 
     def read(self, statement: str, *parameters: object) -> list[Row]:
         if self._thread.connection:
             return self._send((statement, parameters))
-        connection = self._pool.borrow_for_tables(self._address)
+        connection = self._borrow()
         try:
-            return connection.exchange([(statement, parameters)])
+            return connection.exchange([(statement, parameters)])[0]
         finally:
             self._pool.give_back(connection)
 
@@ -51,6 +76,8 @@ class PostgresDatabase:
         self._thread.unsent += [(statement, row) for row in rows]
 
     def commit(self, wakes: Collection[str] = ()) -> None:
+        if not self._thread.has_begun:
+            self._send()  # To see the fence first.
         # Transactions that notify commit one at a time, across the whole server. So the notice
         # comes after the commit, in the same packet, where our death cannot come between them.
         self._send(COMMIT, *[(_NOTIFY, (self._address.channel(each),)) for each in wakes])
@@ -58,12 +85,50 @@ class PostgresDatabase:
     def end(self) -> None:
         connection, self._thread.connection = self._thread.connection, None
         assert connection
-        if not (connection.is_idle or connection.closed):
-            with contextlib.suppress(StoreError):
-                connection.exchange([("ROLLBACK", ())])
-        self._pool.give_back(connection)
+        try:
+            if not (connection.is_idle or connection.closed):
+                with contextlib.suppress(StoreError):
+                    connection.exchange([("ROLLBACK", ())])
+        finally:
+            self._pool.give_back(connection)
+
+    def _borrow(self) -> Connection:
+        connection = self._pool.borrow(self._address)
+        try:
+            schema.use_store(connection, self._address)
+        except BaseException as error:
+            connection.close()
+            self._pool.give_back(connection)
+            if isinstance(error, LockTimeout):
+                raise self._timed_out(self._address.key(".schema")) from None
+            raise
+        return connection
 
     def _send(self, *statements: Statement) -> list[Row]:
-        assert self._thread.connection
-        unsent, self._thread.unsent = self._thread.unsent, []
-        return self._thread.connection.exchange([*unsent, *statements])
+        thread = self._thread
+        assert thread.connection
+        unsent, thread.unsent = thread.unsent, []
+        try:
+            found = thread.connection.exchange([*unsent, *statements])
+        except LockTimeout:
+            raise self._timed_out(thread.lock) from None
+        if not thread.has_begun and found[2] and not self.passes_fence:
+            raise Fenced
+        thread.has_begun = True
+        return found[-1]
+
+    def _timed_out(self, lock: int) -> StoreTimeout:
+        holder = "another connection"
+        with (
+            contextlib.suppress(StoreError),
+            deadline.within(0),
+            contextlib.closing(self._pool.connect(self._address)) as connection,
+        ):
+            [found] = connection.exchange([(_HOLDER, (lock, self._address.schema))])
+            for server_pid, pid, host in found:
+                client = f"process {pid}" if pid else "a client"
+                holder = f"{client} on {host}, through the server's process {server_pid}"
+        return StoreTimeout(
+            f"gave up waiting for a lock in {self._address}, which is held by {holder}: "
+            f"resume or end that process; {NOTHING_CHANGED}"
+        )

@@ -1,46 +1,60 @@
 """The parts of the PostgreSQL store, put together."""
 
+import os
 from datetime import datetime
 from random import Random
 
 from mailwright._stores.interface.presence import Presence
 from mailwright._stores.interface.store import Watch
+from mailwright._stores.interface.tables import Records
 from mailwright._stores.postgres.client.address import Address
-from mailwright._stores.postgres.client.pool import Pool
 from mailwright._stores.postgres.database import PostgresDatabase
-from mailwright._stores.postgres.presence import Presences
+from mailwright._stores.postgres.presence import lock_of
+from mailwright._stores.postgres.server import Server
 from mailwright._stores.postgres.watch import ChannelWatch
+from mailwright._stores.sql.database import transaction
+from mailwright._stores.sql.fence import SqlFence
 from mailwright._stores.sql.mail import SqlMail
 from mailwright._stores.sql.rows import parse_time
 from mailwright._stores.sql.tables import SqlTables
 
 
 class PostgresStore:
-    """A store in one schema. It connects on first use, and never closes a `pool` it is given."""
+    """A store in one schema. It connects on first use."""
 
-    def __init__(
-        self, address: Address, random: Random | None = None, pool: Pool | None = None
-    ) -> None:
-        self.address = address
-        self._own_pool = Pool()
-        pool = pool or self._own_pool
-        self.database = PostgresDatabase(address, pool)
+    reconnect_ms = 3000
+
+    def __init__(self, address: Address, random: Random | None = None) -> None:
+        self._address = address
+        self._random_bytes = random.randbytes if random else os.urandom
+        self._server = Server.join(address, self)
+        self.database = PostgresDatabase(address, self._server.pool)
+        self.fence = SqlFence(self.database, wait_for_writers="LOCK TABLE fence")
         self.mail = SqlMail(self.database, self)
         self.tables = SqlTables(self.database)
-        self._presences = Presences(address, pool, self.database, random)
 
     def now(self) -> datetime:
         return parse_time(self.database.read("SELECT clock_timestamp()")[0][0])
 
-    def presence(self) -> Presence:
-        return self._presences.create()
+    def presence(self, token: str | None = None) -> Presence:
+        return self._server.presences.create(self._address, token or self._random_bytes(8).hex())
 
     def is_present(self, token: str) -> bool:
-        return self._presences.is_present(token)
+        probe = "SELECT NOT pg_try_advisory_xact_lock_shared(?1::bigint)"
+        return bool(self.database.read(probe, lock_of(self._address, token))[0][0])
 
     def watch(self, channel: str) -> Watch:
-        return ChannelWatch(self.address, channel)
+        return ChannelWatch(self._server.listener, self._address, channel)
+
+    def check_writable(self) -> None:
+        for lock in (*self.mail.recipients(), ".sessions", ".runs"):
+            with transaction(self.database, lock, durable=False):
+                self.database.write("INSERT INTO messages (id) SELECT '' WHERE false", ())
+                self.database.read("UPDATE messages SET status = status WHERE false")
+
+    def repair(self, records: Records) -> bool:
+        """The server looks after its own files, so this store never stops for lost commits."""
+        return False
 
     def close(self) -> None:
-        self._presences.close()
-        self._own_pool.close()
+        self._server.leave(self)

@@ -1,7 +1,7 @@
 """Mailboxes as rows of one table.
 
-A row's `shelf` is `waiting`, `resolved` or `quarantined`. The one index goes by shelf and not by
-status, so a poll passes over no resolved mail, and a claim leaves the index as it is.
+A row's `shelf` is `waiting`, `resolved` or `quarantined`. The indexes go by shelf and not by
+status, so a poll passes over no resolved mail, and a claim leaves them as they are.
 """
 
 import contextlib
@@ -21,32 +21,57 @@ _RESOLVED = "FROM messages WHERE recipient = ?1 AND shelf = 'resolved'"
 _ENTRIES = f"SELECT {rows.ENTRY_COLUMNS} {_WAITING} ORDER BY seq"
 _ENTRY = f"SELECT {rows.ENTRY_COLUMNS} {_WAITING} AND id = ?2 ORDER BY seq"
 _LOAD = f"SELECT {rows.MESSAGE_COLUMNS} {_WAITING} AND seq BETWEEN ?2 AND ?3"
-_ADD = """
+_WITH_ID_LIKE = "recipient = ?1 AND shelf IN ('waiting', 'resolved') AND id LIKE ?2"
+
+_STATE = "status, claimer, failures, redelivery, released, resolved_at, delivered_to, shelf"
+_ADD = f"""
     INSERT INTO messages
-        (recipient, id, checksum, status, sender, sender_session, reply_to, taint, sent_at, body)
-    VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7, ?8, ?9, ?10)
+        (recipient, id, checksum, sender, sender_session, reply_to, taint, sent_at, body, {_STATE})
+    VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7, ?8, ?9, ?10, ?11, ?12, ?13, ?14, ?15, ?16, ?17)
 """
-_SET_STATE = "UPDATE messages SET status = ?2, claimer = ?3, failures = ?4, redelivery = ?5"
-_UPDATE = f"{_SET_STATE} WHERE seq = ?1"
-_RESOLVE = f"{_SET_STATE}, resolved_at = ?6, delivered_to = ?7, shelf = 'resolved' WHERE seq = ?1"
+_SET_STATE = """
+    UPDATE messages SET status = ?3, claimer = ?4, failures = ?5, redelivery = ?6, released = ?7
+"""
+_UPDATE = f"{_SET_STATE} WHERE recipient = ?1 AND seq = ?2"
+_RESOLVE = f"""
+    {_SET_STATE}, resolved_at = ?8, delivered_to = ?9, shelf = ?10,
+        resolved_seq = (SELECT coalesce(max(resolved_seq), 0) + 1 {_RESOLVED})
+    WHERE seq = ?2
+"""
 _QUARANTINE = "UPDATE messages SET shelf = 'quarantined', damage = ?2 WHERE seq = ?1"
+_REMOVE = "DELETE FROM messages WHERE recipient = ?1 AND id = ?2"
 _DROP_RESOLVED = f"""
-    DELETE {_RESOLVED} AND seq <= (SELECT seq {_RESOLVED} ORDER BY seq DESC LIMIT 1 OFFSET ?2)
+    DELETE FROM messages WHERE seq IN (
+        SELECT seq {_RESOLVED} ORDER BY resolved_seq DESC, resolved_at DESC, seq DESC
+        LIMIT 1000000000 OFFSET ?2
+    )
 """
 
 
 class SqlTransaction:
-    """A `MailTransaction` in SQL. Call `entries` first: it learns each id's row."""
+    """A `MailTransaction` in SQL."""
 
-    def __init__(self, database: Database, recipient: str, durable: bool) -> None:
+    def __init__(
+        self, database: Database, recipient: str, durable: bool, ids: Collection[str] | None
+    ) -> None:
         self._database = database
         self._recipient = recipient
         self._durable = durable
-        self._seqs: dict[str, int] = {}
+        self._ids = ids
         self._wakes: Collection[str] = ()
 
     def __enter__(self) -> Self:
         self._database.begin(self._recipient, durable=self._durable)
+        try:
+            # An id that a caller made up may hold text that the database cannot take.
+            if self._ids and len(self._ids) == 1 and all(map(str.isprintable, self._ids)):
+                found = self._database.read(_ENTRY, self._recipient, *self._ids)
+            else:
+                found = self._database.read(_ENTRIES, self._recipient)
+            self._entries, self._seqs = rows.entries(found)
+        except BaseException:
+            self._database.end()
+            raise
         return self
 
     def __exit__(self, failure: type[BaseException] | None, *_: object) -> None:
@@ -56,14 +81,8 @@ class SqlTransaction:
         finally:
             self._database.end()
 
-    def entries(self, ids: Collection[str] | None = None) -> Sequence[Entry]:
-        # An id that a caller made up may hold text that the database cannot take.
-        if ids and len(ids) == 1 and all(map(str.isprintable, ids)):
-            found = self._database.read(_ENTRY, self._recipient, *ids)
-        else:
-            found = self._database.read(_ENTRIES, self._recipient)
-        entries, self._seqs = rows.entries(found)
-        return entries
+    def entries(self) -> Sequence[Entry]:
+        return self._entries
 
     def load(self, ids: Sequence[str]) -> Sequence[Message | Unreadable]:
         if not (seqs := [self._seqs[id] for id in ids]):
@@ -72,6 +91,10 @@ class SqlTransaction:
         by_seq = {row[0]: row for row in found}
         return [_read(id, by_seq[seq]) for id, seq in zip(ids, seqs, strict=True) if seq in by_seq]
 
+    def with_id_ending(self, ending: str) -> Message | None:
+        found = _messages(self._database, _WITH_ID_LIKE, self._recipient, f"%{ending}")
+        return found[0] if found else None
+
     def add(self, message: Message) -> None:
         if message.id in self._seqs:
             raise StoreError(f"the id {message.id} is taken: send the message again")
@@ -79,27 +102,29 @@ class SqlTransaction:
             self._recipient,
             message.id,
             message.checksum,
-            message.status,
             message.sender,
             message.sender_session,
             message.reply_to,
             rows.taint_text(message.taint),
             message.sent_at.isoformat(),
             message.body,
+            *_state(message),
         )
         self._database.write(_ADD, row)
         self._wakes = (self._recipient,)
+
+    def remove(self, ids: Collection[str]) -> None:
+        self._database.write(_REMOVE, *((self._recipient, id) for id in ids))
 
     def update(self, entries: Sequence[Entry]) -> None:
         waiting: list[Row] = []
         resolved: list[Row] = []
         for each in entries:
-            state = (self._seqs[each.id], each.status, each.claimer, each.failures, each.redelivery)
+            row = (self._recipient, self._seqs[each.id], *_state(each))
             if each.status in RESOLVED:
-                at = each.resolved_at and each.resolved_at.isoformat()
-                resolved.append((*state, at, each.delivered_to))
+                resolved.append(row)
             else:
-                waiting.append(state)
+                waiting.append(row[:7])
             if each.status == PENDING:
                 self._wakes = (self._recipient,)
         if waiting:
@@ -118,8 +143,10 @@ class SqlTransaction:
 class SqlMail(SqlRuns):
     """The `MailStore` of both SQL stores."""
 
-    def transaction(self, recipient: str, *, durable: bool) -> SqlTransaction:
-        return SqlTransaction(self._database, recipient, durable)
+    def transaction(
+        self, recipient: str, *, durable: bool, ids: Collection[str] | None = None
+    ) -> SqlTransaction:
+        return SqlTransaction(self._database, recipient, durable, ids)
 
     def peek(self, recipient: str) -> Sequence[Entry]:
         found = self._database.read(_ENTRIES, recipient)
@@ -127,15 +154,15 @@ class SqlMail(SqlRuns):
 
     def read(self, recipient: str, *, resolved: bool) -> Sequence[Message]:
         shelves = "'waiting', 'resolved'" if resolved else "'waiting'"
-        return self._messages(f"recipient = ?1 AND shelf IN ({shelves})", recipient)
+        return _messages(self._database, f"recipient = ?1 AND shelf IN ({shelves})", recipient)
 
     def unreadable(self, recipient: str) -> Sequence[Unreadable]:
         waiting = self._database.read(f"SELECT {rows.MESSAGE_COLUMNS} {_WAITING}", recipient)
-        entries, _ = rows.entries(row[:7] for row in waiting)
+        entries, _ = rows.entries(waiting)
         found = [_read(entry.id, row) for entry, row in zip(entries, waiting, strict=True)]
         quarantined = self._database.read(
-            "SELECT seq, id, damage FROM messages WHERE recipient = ?1 AND shelf = 'quarantined' "
-            "ORDER BY seq",
+            "SELECT seq, id, coalesce(damage, 'its shelf is unknown') FROM messages "
+            "WHERE recipient = ?1 AND shelf NOT IN ('waiting', 'resolved') ORDER BY seq",
             recipient,
         )
         return [each for each in found if isinstance(each, Unreadable)] + [
@@ -145,14 +172,30 @@ class SqlMail(SqlRuns):
 
     def search(self, fragment: str) -> Sequence[Message]:
         # Unlike LIKE, this is literal and minds case in both databases.
-        return self._messages("replace(id, ?1, '') <> id AND shelf <> 'quarantined'", fragment)
+        condition = "replace(id, ?1, '') <> id AND shelf <> 'quarantined'"
+        return _messages(self._database, condition, fragment)
 
     def recipients(self) -> Sequence[str]:
         return rows.names(self._database.read("SELECT DISTINCT recipient FROM messages"))
 
-    def _messages(self, condition: str, parameter: str) -> list[Message]:
-        select = f"SELECT {rows.MESSAGE_COLUMNS} FROM messages WHERE {condition} ORDER BY seq"
-        return list(_readable(self._database.read(select, parameter)))
+
+def _state(entry: Entry) -> Row:
+    """The values of the columns `_STATE`."""
+    return (
+        entry.status,
+        entry.claimer,
+        entry.failures,
+        entry.redelivery,
+        entry.released,
+        entry.resolved_at and entry.resolved_at.isoformat(),
+        entry.delivered_to,
+        "resolved" if entry.status in RESOLVED else "waiting",
+    )
+
+
+def _messages(database: Database, condition: str, *parameters: str) -> list[Message]:
+    select = f"SELECT {rows.MESSAGE_COLUMNS} FROM messages WHERE {condition} ORDER BY seq"
+    return list(_readable(database.read(select, *parameters)))
 
 
 def _read(id: str, row: Row) -> Message | Unreadable:

@@ -23,7 +23,7 @@ from mailwright._common.records import (
 )
 from mailwright._stores.sql.database import Row
 
-ENTRY_COLUMNS = "seq, id, checksum, status, claimer, failures, redelivery"
+ENTRY_COLUMNS = "seq, id, checksum, status, claimer, failures, redelivery, released"
 MESSAGE_COLUMNS = (
     f"{ENTRY_COLUMNS}, resolved_at, delivered_to, "
     "recipient, sender, sender_session, reply_to, taint, sent_at, body"
@@ -37,10 +37,10 @@ _MOST_FAILURES = 2**30
 
 
 def entries(rows: Iterable[Row]) -> tuple[list[Entry], dict[str, int]]:
-    """The entries in rows of `ENTRY_COLUMNS`, and the `seq` for each one's id."""
+    """The entries in rows that start with `ENTRY_COLUMNS`, and the `seq` for each one's id."""
     found: list[Entry] = []
     seqs: dict[str, int] = {}
-    for seq, id, check, status, claimer, failures, redelivery in rows:
+    for seq, id, check, status, claimer, failures, redelivery, released, *_ in rows:
         if (
             status in UNRESOLVED
             and type(id) is str
@@ -49,7 +49,8 @@ def entries(rows: Iterable[Row]) -> tuple[list[Entry], dict[str, int]]:
             and 0 <= failures < _MOST_FAILURES
             and (claimer is None or type(claimer) is str)
         ):
-            found.append(Entry(id, check, status, claimer, failures, bool(redelivery)))
+            state = (status, claimer, failures, bool(redelivery))
+            found.append(Entry(id, check, *state, released=bool(released)))
         else:
             id = f"row {seq}"  # No message has an id with a space.
             found.append(Entry(id, 0, UNREADABLE))
@@ -68,9 +69,11 @@ def unreadable(id: str, seq: int, reason: str, *, quarantined: bool = False) -> 
 
 def message(row: Row) -> Message:
     """The message in a row of `MESSAGE_COLUMNS`. Raises ValueError if there is none."""
-    _, id, check, status, claimer, failures, redelivery, resolved_at, delivered_to = row[:9]
-    to, sender, sender_session, reply_to, taint, sent_at, body = row[9:]
-    if bytes in map(type, (*row[:13], sent_at, body)) or type(failures) is not int:
+    _, id, check, status, claimer, failures, redelivery, released = row[:8]
+    resolved_at, delivered_to, to, sender, sender_session, reply_to, taint, sent_at, body = row[8:]
+    texts = (id, to, sender, sent_at, body)
+    texts += tuple(filter(None, (claimer, resolved_at, delivered_to, sender_session, reply_to)))
+    if set(map(type, texts)) != {str} or type(failures) is not int:
         raise ValueError("a column holds a value of the wrong type")
     if status not in _STATUSES:
         raise ValueError("its status is unknown")
@@ -91,6 +94,7 @@ def message(row: Row) -> Message:
         bool(redelivery),
         parse_time(resolved_at) if resolved_at else None,
         delivered_to,
+        bool(released),
         sender=sender,
         sender_session=sender_session,
         to=to,
@@ -118,6 +122,6 @@ def taint_text(taint: taints.Taint) -> str:
 def _parse_taint(text: str | None) -> taints.Taint:
     try:
         record = msgspec.json.decode(text or "null")
-    except (ValueError, RecursionError):
+    except (ValueError, TypeError, RecursionError):
         record = None
     return taints.from_record(record)

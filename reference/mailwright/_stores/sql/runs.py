@@ -3,6 +3,8 @@
 import contextlib
 from collections.abc import Collection, Sequence
 
+from mailwright._common import deadline, taints
+from mailwright._common.errors import StoreError
 from mailwright._common.records import LiveRun
 from mailwright._common.taints import Taint
 from mailwright._stores.interface.presence import Presence
@@ -11,7 +13,14 @@ from mailwright._stores.sql import rows
 from mailwright._stores.sql.database import Database, Row, transaction
 
 _LOCK = ".runs"
-_FLAGS = ("private", "untrusted")
+
+_TAINTS = """
+    SELECT flag FROM taints WHERE session = ?1
+    UNION ALL SELECT taint FROM conversations WHERE session = ?1
+"""
+_ADD_FLAG = "INSERT INTO taints VALUES (?1, ?2) ON CONFLICT DO NOTHING"
+_ADD_TAINT = "INSERT INTO conversations VALUES (?1, ?2) ON CONFLICT DO NOTHING"
+_NO_LONGER_CLEAN = "DELETE FROM conversations WHERE session = ?1 AND taint = 'clean'"
 
 
 class SqlRuns:
@@ -42,7 +51,8 @@ class SqlRuns:
                     live.append(LiveRun(str(producer), str(session), int(pid), started_at))
             else:
                 dead.append((token,))
-        self._write("DELETE FROM runs WHERE token = ?1", dead, durable=False)
+        with contextlib.suppress(StoreError), deadline.within(0):  # The next reader tidies up.
+            self._write("DELETE FROM runs WHERE token = ?1", dead, durable=False)
         return live
 
     def note_producer(self, name: str) -> None:
@@ -53,17 +63,20 @@ class SqlRuns:
     def producers(self) -> Collection[str]:
         return rows.names(self._database.read("SELECT name FROM producers"))
 
-    def conversation_taint(self, session: str) -> Taint:
-        found = self._database.read("SELECT flag FROM taints WHERE session = ?1", session)
-        flags = {flag for (flag,) in found}
-        is_damaged = not flags.issubset(_FLAGS)
-        return Taint(*(is_damaged or flag in flags for flag in _FLAGS))
+    def conversations(self) -> Collection[str]:
+        select = "SELECT session FROM taints UNION SELECT session FROM conversations"
+        return [str(session) for (session,) in self._database.read(select)]
+
+    def conversation_taint(self, session: str) -> Taint | None:
+        return taints.from_names([name for (name,) in self._database.read(_TAINTS, session)])
 
     def add_conversation_taint(self, session: str, taint: Taint) -> None:
-        added = [(session, flag) for flag in _FLAGS if getattr(taint, flag)]
-        self._write(
-            "INSERT INTO taints VALUES (?1, ?2) ON CONFLICT DO NOTHING", added, durable=True
-        )
+        with transaction(self._database, _LOCK, durable=True):
+            self._database.write(_ADD_TAINT, (session, taints.name_of(taint)))
+            if flags := [(session, flag) for flag in taints.FLAGS if getattr(taint, flag)]:
+                self._database.write(_ADD_FLAG, *flags)
+                self._database.write(_NO_LONGER_CLEAN, (session,))
+            self._database.commit()
 
     def _write(self, statement: str, each: Sequence[Row], *, durable: bool) -> None:
         if each:

@@ -3,15 +3,16 @@
 import contextlib
 from collections.abc import Iterator
 
-from mailwright._stores.interface.tables import Changes, Tables
+from mailwright._stores.interface.tables import DAMAGED, Changes, Tables
 from mailwright._stores.sql.database import Database, transaction
+from mailwright._stores.sql.schema import record_checksum
 
 _LOCK = ".sessions"
 _LINES_AT_ONCE = 1000
 
 # The casts are for SQLite, where an edit can leave bytes in a column of text.
-_GET = "SELECT CAST(value AS TEXT) FROM records WHERE kind = ?1 AND key = ?2"
-_SCAN = "SELECT CAST(key AS TEXT), CAST(value AS TEXT) FROM records WHERE kind = ?1"
+_GET = "SELECT CAST(value AS TEXT), checksum FROM records WHERE kind = ?1 AND key = ?2"
+_SCAN = "SELECT CAST(key AS TEXT), CAST(value AS TEXT), checksum FROM records WHERE kind = ?1"
 _LINES = f"""
     SELECT seq, CAST(line AS TEXT) FROM ledger WHERE month = ?1 AND seq > ?2
     ORDER BY seq LIMIT {_LINES_AT_ONCE}
@@ -27,8 +28,8 @@ _MONTHS = """
     SELECT CAST(month AS TEXT) FROM months WHERE month IS NOT NULL
 """
 _PUT = """
-    INSERT INTO records VALUES (?1, ?2, ?3)
-    ON CONFLICT (kind, key) DO UPDATE SET value = excluded.value
+    INSERT INTO records VALUES (?1, ?2, ?3, ?4)
+    ON CONFLICT (kind, key) DO UPDATE SET value = excluded.value, checksum = excluded.checksum
 """
 _DELETE = "DELETE FROM records WHERE kind = ?1 AND key = ?2"
 _APPEND = "INSERT INTO ledger (month, line) VALUES (?1, ?2)"
@@ -49,22 +50,27 @@ class SqlTables:
 
     def get(self, table: str, key: str) -> str | None:
         found = self._database.read(_GET, table, key)
-        return found[0][0] if found else None
+        return _checked(table, key, *found[0]) if found else None
 
     def scan(self, table: str) -> dict[str, str]:
-        return dict(self._database.read(_SCAN, table))
+        found = self._database.read(_SCAN, table)
+        return {str(key): _checked(table, key, value, checksum) for key, value, checksum in found}
+
+    def names(self) -> list[str]:
+        return [str(name) for (name,) in self._database.read("SELECT DISTINCT kind FROM records")]
 
     def months(self) -> list[str]:
         return [month for (month,) in self._database.read(_MONTHS)]
 
     def ledger(self, month: str, after: int) -> tuple[list[str], int]:
         found = self._database.read(_LINES, month, after)
-        return [line for _, line in found], found[-1][0] if found else after
+        return [str(line) for _, line in found], found[-1][0] if found else after
 
     def commit(self, changes: Changes) -> None:
         records = changes.records.items()
+        put = [(*place, value) for place, value in records if value is not None]
         for statement, rows in (
-            (_PUT, [(*place, value) for place, value in records if value is not None]),
+            (_PUT, [(*record, record_checksum(*record)) for record in put]),
             (_DELETE, [place for place, value in records if value is None]),
             (_APPEND, changes.lines),
             (_DROP_MONTH, [(month,) for month in changes.dropped_months]),
@@ -72,3 +78,7 @@ class SqlTables:
             if rows:
                 self._database.write(statement, *rows)
         self._database.commit(changes.wakes)
+
+
+def _checked(table: str, key: str, value: str, checksum: object) -> str:
+    return value if checksum == record_checksum(table, key, value) else f"{DAMAGED}{value}"

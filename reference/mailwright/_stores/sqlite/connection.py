@@ -1,18 +1,25 @@
-"""Opens the SQLite file, and makes its tables on first use. The caller translates its errors."""
+"""Opens the SQLite file, and brings its tables up to date. The caller translates its errors."""
 
 import contextlib
 import fcntl
+import functools
 import os
+import re
 import sqlite3
 import sys
 import weakref
+from collections.abc import Iterable
 from pathlib import Path
 
 from mailwright._common.errors import StoreError
-from mailwright._common.system import disk
-from mailwright._stores.sql.database import FORMAT, SCHEMA, check_format
+from mailwright._common.system import disk, locks
+from mailwright._stores.commit_count import CommitCount
+from mailwright._stores.sql import schema
+from mailwright._stores.sql.database import Row
 
-_BUSY_SECONDS = 30
+# SQLite waits this long for its own locks. Its caller then tries again, until the deadline.
+_BUSY_SECONDS = 0.1
+
 _SETTINGS = """
     PRAGMA page_size = 2048;
     PRAGMA synchronous = NORMAL;
@@ -20,49 +27,103 @@ _SETTINGS = """
     PRAGMA journal_size_limit = 8388608;
     PRAGMA temp_store = MEMORY;
 """
-_TABLES = SCHEMA.format(serial="INTEGER PRIMARY KEY", time="TEXT")
+_COMMITS = "CREATE TABLE commits (count INTEGER NOT NULL); INSERT INTO commits VALUES (0)"
 
 sync = disk.sync if sys.platform == "darwin" else os.fdatasync
 
 
+class Busy(Exception):
+    """Another process holds the writers' lock."""
+
+
 class Connection:
-    """An open database, with descriptors for the writers' `lock` and the write-ahead `log`."""
+    """An open database, with the writers' `lock`, the write-ahead `log` and its commit `count`."""
 
     def __init__(self, path: Path) -> None:
         with contextlib.ExitStack() as closing:
-            self.lock = closing.enter_context(disk.lock_folder(path.parent)).fileno()
+            self.lock = closing.enter_context(disk.open_lock(path.parent))
+            log_path = f"{path.resolve()}-wal"
+            # Only turning on WAL needs the lock. If there is a log, that has been done.
+            if not (locks.try_to_take(self.lock) or disk.exists(log_path)):
+                raise Busy
             # Create it ourselves, as SQLite would make it 0644. Never open one that exists:
             # closing that descriptor would drop SQLite's POSIX locks on the file.
             with contextlib.suppress(FileExistsError):
                 os.close(disk.open_private(path, os.O_RDONLY | os.O_EXCL))
+            file = path.stat()
+            self.count = CommitCount(path.with_name("commits"), file.st_ino)
+            closing.callback(self.count.close)
             self.sqlite = sqlite3.connect(
                 path, timeout=_BUSY_SECONDS, isolation_level=None, check_same_thread=False
             )
             closing.callback(self.sqlite.close)
-            self.cursor = self.sqlite.cursor()
+            self._cursor = self.sqlite.cursor()
             self._prepare(path)
-            self._path, self._file = str(path), path.stat()
-            self.log = os.open(f"{path.resolve()}-wal", os.O_RDONLY)
+            self.log = os.open(log_path, os.O_RDONLY)
             closing.callback(os.close, self.log)
-            fcntl.flock(self.lock, fcntl.LOCK_UN)
+            self._files = ((str(path), file), (log_path, os.fstat(self.log)))
+            self.unlock()
             self.close = weakref.finalize(self, closing.pop_all().close)
             self.close.atexit = False
 
-    def is_orphaned(self) -> bool:
-        """Whether the file has been deleted or replaced, so that what we write reaches nobody."""
+    def execute(self, statement: str, *parameters: object) -> list[Row]:
+        text, order = _positional(statement)
+        values = [parameters[index] for index in order]
         try:
-            return not os.path.samestat(os.stat(self._path), self._file)  # noqa: PTH116 - hot path
-        except FileNotFoundError:
-            return True
+            return self._cursor.execute(text, values).fetchall()
+        except sqlite3.OperationalError as error:
+            if code_of(error):
+                raise
+        # With no code, the error is Python's own: a column is not UTF-8. That must not hide the
+        # other rows. The bad one then fails its checksum.
+        self.sqlite.text_factory = lambda text: text.decode(errors="replace")
+        return self._cursor.execute(text, values).fetchall()
+
+    def execute_many(self, statement: str, rows: Iterable[Row]) -> None:
+        text, order = _positional(statement)
+        self._cursor.executemany(text, ([row[index] for index in order] for row in rows))
+
+    def unlock(self) -> None:
+        fcntl.flock(self.lock, fcntl.LOCK_UN)
+
+    def is_orphaned(self) -> bool:
+        """Whether a file has been deleted or replaced, so that what we write reaches nobody."""
+        return not (disk.is_at(*self._files[0]) and disk.is_at(*self._files[1]))
+
+    def lacks_commits(self) -> bool:
+        """Whether the database is behind its commit count, as when its log was cut or deleted."""
+        acknowledged = self.count.read()  # First, since others may commit meanwhile.
+        return not self.execute("SELECT 1 FROM commits WHERE count >= ?1", acknowledged)
 
     def _prepare(self, path: Path) -> None:
-        [(version,)] = self.cursor.execute("PRAGMA user_version")
-        check_format(version, str(path))
-        self.cursor.executescript(_SETTINGS)
-        if self.cursor.execute("PRAGMA journal_mode = WAL").fetchall() != [("wal",)]:
+        version = self._format(path)
+        self._cursor.executescript(_SETTINGS)
+        if self.execute("PRAGMA journal_mode = WAL") != [("wal",)]:
             raise StoreError(f"cannot use {path}: its file system does not support SQLite's WAL")
-        if not version:
-            self.cursor.executescript(
-                f"BEGIN IMMEDIATE; {_TABLES} PRAGMA user_version = {FORMAT}; COMMIT"
-            )
-        self.cursor.execute("PRAGMA user_version").fetchall()  # The first read opens the log.
+        if version < schema.FORMAT:
+            self.execute("BEGIN IMMEDIATE")
+            if (version := self._format(path)) < schema.FORMAT:
+                script = schema.script(max(version, 0), serial="INTEGER PRIMARY KEY", time="TEXT")
+                for statement in f"{script} {_COMMITS}".split(";"):
+                    self.execute(statement)
+                schema.add_checksums(self.execute)
+                self.execute(f"PRAGMA user_version = {schema.FORMAT}")
+            self.execute("COMMIT")
+        self._format(path)  # The first read opens the log.
+
+    def _format(self, path: Path) -> int:
+        [(version,)] = self.execute("PRAGMA user_version")
+        schema.check_format(version, str(path))
+        return int(version)
+
+
+def code_of(error: Exception) -> int:
+    """SQLite's primary result code, or 0 for an error from elsewhere."""
+    return getattr(error, "sqlite_errorcode", 0) & 0xFF
+
+
+@functools.lru_cache(maxsize=128)
+def _positional(statement: str) -> tuple[str, list[int]]:
+    """The statement with `?` for each `?N`, and their order. Python 3.12.1 warns of `?N`."""
+    numbered = re.compile(r"\?(\d+)")
+    return numbered.sub("?", statement), [int(each) - 1 for each in numbered.findall(statement)]

@@ -1,29 +1,44 @@
 """One connection to the SQLite file, shared by the threads of a process.
 
-- Writers and openers queue on a flock. SQLite's own lock is polled with sleeps, starves some
-  writers, and fails at once when two processes turn on WAL together.
+- Writers take a flock first. SQLite's own lock is polled with long sleeps, which starves some
+  writers, and it fails at once when two processes turn on WAL together.
+- A thread that waits for a lock holds nothing meanwhile, so the others can still read.
 - SQLite syncs only around checkpoints. A durable commit syncs the log itself, after letting the
   next writer in. By then its pages are still in the log, or a checkpoint has synced them.
+- SQLite takes a damaged log for one that ends early, and says nothing. So durable commits are
+  counted, in the database and beside it, and a database that is behind is not used.
 - No connection is open during a fork. A child would inherit SQLite's belief that it holds the
   file's locks, and so write to a log that another process feels free to delete.
 """
 
 import contextlib
-import fcntl
 import os
 import sqlite3
 import threading
 import weakref
 import zlib
-from collections.abc import Collection
+from collections.abc import Callable, Collection
 from pathlib import Path
+from typing import TypeVar
 
-from mailwright._common.errors import StoreError
-from mailwright._common.system import disk
+from mailwright._common import deadline
+from mailwright._common.errors import StoreError, StoreTimeout
+from mailwright._common.system import disk, locks
+from mailwright._stores.interface.fence import Fenced
 from mailwright._stores.sql.database import NESTED, NOTHING_CHANGED, OUTCOME_UNKNOWN, Row
-from mailwright._stores.sqlite.connection import Connection, sync
+from mailwright._stores.sqlite.connection import Busy, Connection, code_of, sync
 
-_FAILURES = (sqlite3.Error, OSError)
+T = TypeVar("T")
+
+# Damage to the file can surface as either of the last two.
+_FAILURES = (sqlite3.Error, OSError, UnicodeDecodeError, MemoryError)
+_DAMAGE = (sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB)
+_MUTEX_SECONDS = 0.1
+_STATE = "SELECT (SELECT CAST(max(count) AS INTEGER) FROM commits), EXISTS (SELECT 1 FROM fence)"
+
+
+class LostCommits(StoreError):
+    """The database lacks commits that were acknowledged."""
 
 
 class SqliteDatabase:
@@ -31,12 +46,16 @@ class SqliteDatabase:
 
     def __init__(self, folder: Path) -> None:
         self.path = folder / "mail.db"
+        self.passes_fence = False
+        self.accepts_loss = False
+        """Whether to use a database that lacks commits. The next durable commit makes that good."""
         self._bells = f"{folder}/bells"
         self._connection: Connection | None = None
         self._mutex = threading.RLock()
         self._writer: Connection | None = None
         """The connection, from `begin` to `end`. It refuses all statements if it is closed."""
         self._durable = False
+        self._commits = 0
         with _no_new_databases:
             _databases.add(self)
 
@@ -44,48 +63,20 @@ class SqliteDatabase:
         """The folder that is rung when a channel changes. Channels are hashed onto 256."""
         return f"{self._bells}/{zlib.crc32(channel.encode()) % 256:02x}"
 
+    def exists(self) -> bool:
+        """Whether there is a database, or ever was one."""
+        return disk.exists(self.path) or disk.exists(self.path.with_name("commits"))
+
     def begin(self, lock: str, *, durable: bool) -> None:
-        self._mutex.acquire()
-        if self._writer:
-            self._mutex.release()
-            raise StoreError(NESTED)
-        try:
-            if durable and self._connection and self._connection.is_orphaned():
-                self.close()
-            connection = self._connection = self._connection or Connection(self.path)
-            fcntl.flock(connection.lock, fcntl.LOCK_EX)
-            connection.cursor.execute("BEGIN IMMEDIATE")
-            self._writer, self._durable = connection, durable
-        except BaseException as error:
-            self.close()
-            self._mutex.release()
-            if isinstance(error, _FAILURES):
-                raise self._failure(error, NOTHING_CHANGED) from error
-            raise
+        self._when_free(lambda: self._try_to_begin(durable))
 
     def read(self, statement: str, *parameters: object) -> list[Row]:
-        with self._mutex:
-            try:
-                if connection := self._writer or self._connection:
-                    found = connection.cursor.execute(statement, parameters).fetchall()
-                    if found or self._writer or not connection.is_orphaned():
-                        return found
-                    self.close()
-                if not disk.exists(self.path):
-                    return []
-                self._connection = Connection(self.path)
-            except _FAILURES as error:
-                if not (self._connection and _is_about_utf8(error)):
-                    self.close()
-                    raise self._failure(error, NOTHING_CHANGED) from error
-                # Invalid UTF-8 must not hide the other rows. The bad row then fails its checksum.
-                self._connection.sqlite.text_factory = lambda text: text.decode(errors="replace")
-            return self.read(statement, *parameters)
+        return self._when_free(lambda: self._try_to_read(statement, parameters))
 
     def write(self, statement: str, *rows: Row) -> None:
         assert self._writer
         try:
-            self._writer.cursor.executemany(statement, rows)
+            self._writer.execute_many(statement, rows)
         except _FAILURES as error:
             self.close()
             raise self._failure(error, NOTHING_CHANGED) from error
@@ -98,14 +89,18 @@ class SqliteDatabase:
             for channel in wakes:
                 if channel[0] == ".":
                     self._ring(channel)
-            self._writer.cursor.execute("COMMIT")
-            fcntl.flock(self._writer.lock, fcntl.LOCK_UN)
-            log, self._writer = self._writer.log, None
+            connection, commits = self._writer, self._commits + 1
+            if self._durable:
+                connection.execute("UPDATE commits SET count = ?1", commits)
+            connection.execute("COMMIT")
+            connection.unlock()
+            self._writer = None
             for channel in wakes:
                 if channel[0] != ".":
                     self._ring(channel)
             if self._durable:
-                sync(log)
+                sync(connection.log)
+                connection.count.write(commits)
         except _FAILURES as error:
             self.close()
             raise self._failure(error, OUTCOME_UNKNOWN) from error
@@ -114,7 +109,7 @@ class SqliteDatabase:
         try:
             if self._writer:
                 self._writer.sqlite.rollback()
-                fcntl.flock(self._writer.lock, fcntl.LOCK_UN)
+                self._writer.unlock()
         except _FAILURES:
             self.close()
         finally:
@@ -137,6 +132,67 @@ class SqliteDatabase:
     def resume(self) -> None:
         self._mutex.release()
 
+    def _when_free(self, attempt: Callable[[], T]) -> T:
+        """Make an attempt under the mutex, and again for as long as some lock is in its way."""
+        locked: tuple[str, ...] = ()
+        for _ in deadline.attempts():
+            if not (self._mutex.acquire(False) or self._mutex.acquire(timeout=_MUTEX_SECONDS)):
+                continue
+            try:
+                return attempt()
+            except Busy:
+                locked = (f"{self.path.parent}/.lock",)
+            except _FAILURES as error:
+                self.close()
+                if code_of(error) != sqlite3.SQLITE_BUSY or self._writer:
+                    raise self._failure(error, NOTHING_CHANGED) from error
+                locked = (str(self.path), f"{self.path}-shm")
+            finally:
+                self._mutex.release()
+        if locked:
+            raise locks.timed_out(*locked)
+        raise StoreTimeout(
+            f"gave up waiting for {self.path}, which is held by another thread of this process "
+            f"({os.getpid()}); {NOTHING_CHANGED}"
+        )
+
+    def _try_to_begin(self, durable: bool) -> None:
+        if self._writer:
+            raise StoreError(NESTED)
+        connection = self._current()
+        if not locks.try_to_take(connection.lock):
+            raise Busy
+        try:
+            connection.execute("BEGIN IMMEDIATE")
+            [(commits, is_fenced)] = connection.execute(_STATE)
+            if is_fenced and not self.passes_fence:
+                raise Fenced
+            self._commits = max(commits or 0, connection.count.read() if self.accepts_loss else 0)
+        except BaseException:
+            self.close()
+            raise
+        self._mutex.acquire()  # Once more, until `end`.
+        self._writer, self._durable = connection, durable
+
+    def _try_to_read(self, statement: str, parameters: Row) -> list[Row]:
+        if not (self._connection or self._writer or self.exists()):
+            return []
+        return (self._writer or self._current()).execute(statement, *parameters)
+
+    def _current(self) -> Connection:
+        """A connection to the file that is at the path now."""
+        if self._connection and not self._connection.is_orphaned():
+            return self._connection
+        self.close()
+        connection = self._connection = Connection(self.path)
+        if not self.accepts_loss and connection.lacks_commits():
+            self.close()
+            raise LostCommits(
+                f"{self.path} has lost changes, which may hide taint, a disconnect or a message: "
+                "put back an intact copy, or run `mailwright repair` to go on with what is left"
+            )
+        return connection
+
     def _ring(self, channel: str) -> None:
         # A waiter looks again within a second, so a bell that fails is no reason to fail a send.
         if os.access(bell := self.bell(channel), os.F_OK):
@@ -147,12 +203,9 @@ class SqliteDatabase:
 
     def _failure(self, error: Exception, outcome: str) -> StoreError:
         cause = getattr(error, "strerror", None) or error
+        if code_of(error) in _DAMAGE:
+            outcome += ". Put back an intact copy, or move it away and run `mailwright repair`"
         return StoreError(f"cannot use {self.path}: {cause}; {outcome}")
-
-
-def _is_about_utf8(error: Exception) -> bool:
-    """Whether a column held invalid UTF-8. Python raises that, so it has no SQLite code."""
-    return isinstance(error, sqlite3.OperationalError) and not hasattr(error, "sqlite_errorcode")
 
 
 _databases: "weakref.WeakSet[SqliteDatabase]" = weakref.WeakSet()

@@ -12,10 +12,14 @@ from mailwright._stores.interface.store import Store
 from mailwright._stores.waiting import Waiter
 from mailwright.sessions import _ledger
 from mailwright.sessions._operations import upkeep
+from mailwright.sessions._records import SessionRecord
 from mailwright.sessions._transaction import Transaction
 
 RECHECK_SECONDS = 1.0
 """How often a wait polls for what no store signals: a host's death, or a timeout."""
+
+
+Amendment = Callable[[Transaction, SessionRecord], None]
 
 
 class StoreClient:
@@ -34,6 +38,8 @@ class StoreClient:
     def after_fork(self) -> None:
         self._presence: Presence | None = None
         self._presence_lock = threading.Lock()
+        self.amendments: dict[str, dict[str, Amendment]] = {}
+        """By session and call: what must still be done because that call met a `StoreError`."""
 
     @property
     def token(self) -> str | None:
@@ -63,7 +69,9 @@ class StoreClient:
         with self.store.tables.transaction() as tables:
             # The time is read under the lock, so that it follows the order of the commits.
             now_ms = (self._clock() - _ledger.EPOCH) // timedelta(milliseconds=1)
-            tx = Transaction(tables, now_ms, self._is_present, self._random_bytes)
+            tx = Transaction(
+                tables, now_ms, self.store.reconnect_ms, self._is_present, self._random_bytes
+            )
             upkeep.catch_up(tx)
             try:
                 yield tx

@@ -1,20 +1,29 @@
-"""`Session`: the calls by which a host reports its session's turns and gets its mail."""
+"""`Session`: the calls by which a host reports its session's turns and gets its mail.
+
+A call that raises a `StoreError` may or may not have been committed. It leaves an *amendment*,
+which is right in both cases, and which the session's next call applies first:
+
+- Mail and a turn that the host was never given are taken back.
+- An acknowledgement, release or settlement that the host did ask for is carried out.
+"""
 
 import contextlib
-from collections.abc import Collection, Iterator
+from collections.abc import Callable, Collection, Iterator
 
-from mailwright._common import safe_text, taints
-from mailwright._common.errors import Refused
+from mailwright._common import safe_text
+from mailwright._common.errors import Refused, StoreError
 from mailwright._common.taints import Taint
-from mailwright.sessions._api.client import RECHECK_SECONDS, StoreClient
+from mailwright.sessions._api.client import RECHECK_SECONDS, Amendment, StoreClient
 from mailwright.sessions._api.tools import Tool, tools_for
 from mailwright.sessions._api.verbs import Verbs
 from mailwright.sessions._launchers import Launchers
-from mailwright.sessions._operations import delivery, mentioning, starting
-from mailwright.sessions._records import InboxEntry, Message, SessionRecord, Transcript
-from mailwright.sessions._results import Arrivals, Envelope, Mention, Turn
-from mailwright.sessions._rules import reach, reading, turns, wording
+from mailwright.sessions._operations import delivery, hosting, mentioning, starting
+from mailwright.sessions._records import SessionRecord
+from mailwright.sessions._results import Arrivals, Turn
+from mailwright.sessions._rules import reading, turns
 from mailwright.sessions._transaction import Transaction, channel_of
+
+Hosted = tuple[Transaction, SessionRecord]
 
 
 class Session:
@@ -39,23 +48,23 @@ class Session:
 
     def begin_turn(self, prompt: str | None = None) -> Turn:
         """Begin a turn with all the mail that waits. A `prompt` must be a person's own words."""
-        with self._hosted() as (tx, session):
+        with self._fetching() as (tx, session):
             number = session.turn + session.turn_is_fetched
             turns.start_turn(session)
             session.turn = number  # A turn that a message has started becomes this one.
-            messages = _hand_over(tx, session, turns.opening_mail(session))
+            messages = hosting.hand_over(tx, session, turns.opening_mail(session))
             if prompt is None:
-                return _open_turn(tx, session, messages, [])
+                return hosting.open_turn(tx, session, messages, [])
             delivery.human_input(tx, session)
             session.prompt = reading.cut(prompt, reading.PROMPT_BYTES)
-            return _open_turn(tx, session, messages, mentioning.expand(tx, session, prompt))
+            return hosting.open_turn(tx, session, messages, mentioning.expand(tx, session, prompt))
 
     def wake(self) -> Turn | None:
         """Take the turn that an incoming message has started, or return None."""
-        with self._hosted() as (tx, session):
-            while _has_turn_to_fetch(session):
-                if messages := _hand_over(tx, session, turns.opening_mail(session)):
-                    return _open_turn(tx, session, messages, [])
+        with self._fetching() as (tx, session):
+            while hosting.has_turn_to_fetch(session):
+                if messages := hosting.hand_over(tx, session, turns.opening_mail(session)):
+                    return hosting.open_turn(tx, session, messages, [])
                 turns.end_turn(session)  # Its mail was unreadable, but more may wait behind.
             return None
 
@@ -70,21 +79,21 @@ class Session:
 
     def step(self) -> Arrivals:
         """Call this between tool calls, for the mail that has come in during the turn."""
-        with self._hosted() as (tx, session):
+        with self._fetching() as (tx, session):
             session.turn_is_fetched = True
-            return _arrivals(session, _hand_over(tx, session, turns.step_mail(session)))
+            messages = hosting.hand_over(tx, session, turns.step_mail(session))
+            return hosting.arrivals(session, messages)
 
     def acknowledge(self, ids: Collection[str]) -> None:
-        """Record that the model has these messages. Otherwise a crash offers them again."""
-        if ids:
-            with self._hosted("claim-lost") as (tx, session):
-                for mail in _claimed(session, ids):
-                    delivery.end(tx, session, mail, "delivered")
+        """Record that the model has these messages, and the notices that came with them.
+
+        Otherwise a crash offers them again.
+        """
+        self._settle_claims("acknowledge", ids, hosting.acknowledge)
 
     def release(self, ids: Collection[str]) -> None:
-        """Give back messages that did not reach the model. The next turn offers them again."""
-        with self._hosted("claim-lost") as (tx, session):
-            _fail_handovers(tx, session, _claimed(session, ids))
+        """Give back messages and notices that did not reach the model, for the next turn."""
+        self._settle_claims("release", ids, hosting.release)
 
     def ask(self) -> None:
         """Record that the running turn waits for its user. `human_input` ends that."""
@@ -105,120 +114,102 @@ class Session:
 
     def settle(self, answer: str = "") -> None:
         """End the turn. If mail waits, the next one starts at once, and `wake` has it."""
-        with self._hosted() as (tx, session):
-            _settle(tx, session, answer)
+        self._end_turn(lambda tx, session: hosting.settle(tx, session, answer))
 
     def finish(self, answer: str, *, failed: bool = False) -> None:
         """As `settle`, in a started session: its starter also gets the answer, once and whole."""
-        with self._hosted() as (tx, session):
+
+        def end(tx: Transaction, session: SessionRecord) -> None:
             starting.answer(tx, session, answer, failed)
-            _settle(tx, session, answer)
+            hosting.settle(tx, session, answer)
+
+        self._end_turn(end)
+
+    def _end_turn(self, end: Amendment) -> None:
+        def unless_ended(tx: Transaction, session: SessionRecord) -> None:
+            if hosting.is_in_turn(session):
+                end(tx, session)
+
+        is_repeat = "settle" in self._amendments()
+        with self._amending("settle", unless_ended), self._hosted() as (tx, session):
+            (unless_ended if is_repeat else end)(tx, session)
+
+    def _settle_claims(
+        self,
+        call: str,
+        ids: Collection[str],
+        settle: Callable[[Transaction, SessionRecord, Collection[str]], None],
+    ) -> None:
+        ids = sorted(ids)
+        call = f"{call} {ids}"
+        is_repeat = call in self._amendments()
+        with (
+            self._amending(call, lambda tx, session: settle(tx, session, ids)),
+            self._hosted("claim-lost") as (tx, session),
+        ):
+            if not is_repeat and (unclaimed := set(ids) - hosting.claimed_ids(session)):
+                id = safe_text.one_line(min(unclaimed))
+                raise Refused("claim-lost", f"{id} awaits no acknowledgement here")
+            settle(tx, session, ids)
 
     def _sleep_seconds(self) -> float:
-        with self._hosted() as (_, session):
-            return 0 if _has_turn_to_fetch(session) else RECHECK_SECONDS
+        was_interrupted = bool(self._amendments())
+        with self._hosted() as (tx, session):
+            # A host that waits is idle. So an error has made it leave this turn without settling.
+            if was_interrupted and hosting.is_in_turn(session):
+                hosting.abandon_turn(tx, session)
+            return 0 if hosting.has_turn_to_fetch(session) else RECHECK_SECONDS
 
     @contextlib.contextmanager
-    def _hosted(self, refusal: str = "not-host") -> Iterator[tuple[Transaction, SessionRecord]]:
+    def _fetching(self) -> Iterator[Hosted]:
+        """As `_hosted`, for a call that gives the host mail or a turn."""
+        ids: set[str] | None = None  # Until the call has come as far as its commit.
+        opened_turn = None
+
+        def take_back(tx: Transaction, session: SessionRecord) -> None:
+            if ids is not None:
+                hosting.release(tx, session, ids)
+            if session.turn == opened_turn and hosting.is_in_turn(session):
+                turns.abandon_turn(session)
+
+        # Each fetch has a name of its own, so that a later failure does not replace this one.
+        call = f"fetch {len(self._amendments())}"
+        with self._amending(call, take_back), self._hosted() as (tx, session):
+            claimed, turn = (
+                hosting.claimed_ids(session),
+                hosting.is_in_turn(session) and session.turn,
+            )
+            yield tx, session
+            ids = hosting.claimed_ids(session) - claimed
+            opened_turn = session.turn if session.turn != turn else None
+
+    def _amendments(self) -> dict[str, Amendment]:
+        return self._client.amendments.get(self.key, {})
+
+    @contextlib.contextmanager
+    def _amending(self, call: str, amendment: Amendment) -> Iterator[None]:
+        """Leave this amendment if the block meets a `StoreError`."""
+        try:
+            yield
+        except StoreError:
+            self._client.amendments[self.key] = self._amendments() | {call: amendment}
+            raise
+
+    @contextlib.contextmanager
+    def _hosted(self, refusal: str = "not-host") -> Iterator[Hosted]:
         """A transaction and this session's record. Refuses unless this process is its host."""
         with self._client.transaction() as tx:
+            amendments = self._amendments()
             session = tx.session(self.key)
             if not session:
-                raise Refused(refusal, f"the session {self.key} has been deleted")
+                raise Refused("deleted", f"the session {self.key} has been deleted")
             if session.host is None or session.host != self._client.token:
                 raise Refused(
                     refusal, f"this process no longer hosts {self.key}: register it again"
                 )
             starting.fail_the_dead(tx)
+            for amend in amendments.values():
+                amend(tx, session)
             yield tx, session
-
-
-def take_over(tx: Transaction, session: SessionRecord, token: str) -> None:
-    """Make a process the session's host. The last host's turn and claims end here."""
-    is_first_host = session.host is None
-    session.host = token
-    _fail_handovers(tx, session, [mail for mail in session.inbox if mail.stage == "claimed"])
-    # A launcher's session has looked busy since it was started, and its waiters must not wake.
-    if not (is_first_host and reach.is_launched(session)):
-        turns.abandon_turn(session)
-
-
-def _fail_handovers(tx: Transaction, session: SessionRecord, claimed: list[InboxEntry]) -> None:
-    for mail in claimed:
-        turns.fail_handover(mail)
-        if mail.stage == "set-aside":
-            tx.record("set-aside", id=mail.id, sender=mail.sender, target=session.key)
-    if not reach.is_reachable(session):
-        delivery.return_waiting_mail(tx, session)
-
-
-def _has_turn_to_fetch(session: SessionRecord) -> bool:
-    """Start a turn if mail waits, and say whether the host has yet to learn of a turn."""
-    turns.start_turn_for_mail(session)
-    return not session.turn_is_fetched
-
-
-def _claimed(session: SessionRecord, ids: Collection[str]) -> list[InboxEntry]:
-    claimed = {mail.id: mail for mail in session.inbox if mail.stage == "claimed"}
-    for id in ids:
-        if id not in claimed:
-            raise Refused("claim-lost", f"{safe_text.one_line(id)} awaits no acknowledgement here")
-    return [mail for id, mail in claimed.items() if id in ids]
-
-
-def _hand_over(tx: Transaction, session: SessionRecord, mails: list[InboxEntry]) -> list[Envelope]:
-    """Claim these messages for the host. One whose text is lost ends as undeliverable."""
-    envelopes = []
-    for mail in mails:
-        if message := tx.get(Message, mail.id):
-            envelopes.append(_envelope(mail, message))
-            turns.hand_over(session, mail, envelopes[-1].taint)
-            session.traffic_ms = tx.now_ms
-        else:
-            delivery.end(tx, session, mail, "undeliverable")
-    return envelopes
-
-
-def _envelope(mail: InboxEntry, message: Message) -> Envelope:
-    taint, redelivery = taints.from_record(message.taint), mail.failed_handovers > 0
-    return Envelope(
-        id=mail.id,
-        sender=message.sender,
-        body=message.body,
-        text=wording.envelope(mail.id, message, taint, redelivery),
-        purpose=message.purpose,
-        taint=taint,
-        disclaimer=wording.has_disclaimer(message),
-        redelivery=redelivery,
-    )
-
-
-def _arrivals(session: SessionRecord, messages: list[Envelope]) -> Arrivals:
-    """These messages, with the notices that wait, which are taken off the record."""
-    notices, session.notices = session.notices, []
-    texts = [*map(wording.notice, notices), *(message.text for message in messages)]
-    return Arrivals(messages=messages, notices=notices, text="\n\n".join(texts))
-
-
-def _open_turn(
-    tx: Transaction, session: SessionRecord, messages: list[Envelope], mentions: list[Mention]
-) -> Turn:
-    session.turn_is_fetched = True
-    if messages and not session.prompt:
-        session.prompt = f"a message from {messages[0].sender}"
-    arrivals = _arrivals(session, messages)
-    return Turn(
-        messages=messages,
-        notices=arrivals.notices,
-        text="\n\n".join(filter(None, [arrivals.text, *(mention.text for mention in mentions)])),
-        tools=reach.offers_tools(session, tx.now_ms),
-        mentions=mentions,
-    )
-
-
-def _settle(tx: Transaction, session: SessionRecord, answer: str) -> None:
-    transcript = tx.get(Transcript, session.key) or tx.put(session.key, Transcript())
-    transcript.turns = reading.after_turn(transcript.turns, session.prompt, answer)
-    session.prompt = ""
-    turns.end_turn(session)
-    turns.start_turn_for_mail(session)
+        if amendments and amendments is self._amendments():
+            self._client.amendments.pop(self.key, None)

@@ -10,18 +10,28 @@ from mailwright._common import safe_text, taints
 from mailwright._common.config import NAME_ADVICE, load_config, project_warnings
 from mailwright._common.errors import Refused
 from mailwright._stores.interface.store import Store
-from mailwright._stores.registry import STORES, open_store
+from mailwright._stores.moving.following import FollowingStore
+from mailwright._stores.registry import STORES
+from mailwright._stores.seen import Seen
 from mailwright.sessions import _ledger
 from mailwright.sessions._api.client import StoreClient
-from mailwright.sessions._api.session import Session, take_over
+from mailwright.sessions._api.session import Session
 from mailwright.sessions._api.verbs import Verbs, await_reading
 from mailwright.sessions._launchers import Launchers
 from mailwright.sessions._ledger import LedgerRecord
-from mailwright.sessions._operations import delivery, mentioning, starting, upkeep, viewing
-from mailwright.sessions._records import InboxEntry, Kind, SessionRecord
+from mailwright.sessions._operations import (
+    delivery,
+    hosting,
+    mentioning,
+    recovery,
+    starting,
+    upkeep,
+    viewing,
+)
+from mailwright.sessions._records import InboxEntry, Kind, KnownKey, SessionRecord, Tombstone
 from mailwright.sessions._results import Landed, Mention, Reading, SessionInfo, Waiting
 from mailwright.sessions._rules import limits, reach, turns
-from mailwright.sessions._transaction import UNREADABLE, Transaction
+from mailwright.sessions._transaction import Transaction
 
 if TYPE_CHECKING:
     from random import Random
@@ -32,7 +42,9 @@ def open_sessions() -> "Sessions":
     for warning in project_warnings():
         warnings.warn(warning, stacklevel=2)
     config = load_config(STORES)
-    return Sessions(open_store(config.store, config.directory), launchers=Launchers(config))
+    return Sessions(
+        FollowingStore(config), launchers=Launchers(config), seen=Seen(config, "session")
+    )
 
 
 class Sessions:
@@ -49,7 +61,9 @@ class Sessions:
         launchers: Launchers | None = None,
         clock: Callable[[], datetime] | None = None,
         random: "Random | None" = None,
+        seen: Seen | None = None,
     ) -> None:
+        self._seen = seen or Seen()
         self._client = StoreClient(
             store, clock or store.now, random.randbytes if random else os.urandom
         )
@@ -82,21 +96,26 @@ class Sessions:
     ) -> Session:
         """Become a session's host. A new session starts unconnected.
 
-        One that exists keeps its mail, taint and connection, but its running turn ends.
+        One that exists keeps its mail, taint and connection, but its running turn ends. The key of
+        a deleted one keeps its taint.
         """
         if not reach.is_key(key):
             raise Refused("bad-name", f"a session's key is {NAME_ADVICE}, not {key!r:.80}")
         if kind not in get_args(Kind):
             raise ValueError(f"kind must be one of {get_args(Kind)}, not {kind!r}")
         _check_labels(name=name, agent=agent, workspace=workspace)
-        token = self._client.ensure_presence()
+        token, was_seen = self._client.ensure_presence(), key in self._seen
+        real_workspace = recovery.real_workspace(workspace)
         with self._client.transaction() as tx:
-            session = tx.session(key) or _new_session(tx, key)
+            session = tx.session(key) or _new_session(tx, key, was_seen)
             if session.host != token and tx.is_live(session):
                 raise Refused("in-use", f"another live process hosts the session {key}")
             session.name, session.agent, session.workspace = name, agent, workspace
             session.kind, session.mid_turn_input = kind, bool(mid_turn_input)
-            take_over(tx, session, token)
+            session.real_workspace = real_workspace
+            hosting.take_over(tx, session, token)
+        self._client.amendments.pop(key, None)
+        self._seen.add(key)
         return self.hosted(key)
 
     def hosted(self, key: str) -> Session:
@@ -224,10 +243,13 @@ class Sessions:
             return lines
 
 
-def _new_session(tx: Transaction, key: str) -> SessionRecord:
-    """Store a new session. If it replaces an unreadable record, its taint is unknown."""
-    was_lost = key in tx.lost_sessions or tx.tables.get(UNREADABLE, f"{SessionRecord.table}-{key}")
-    taint = taints.to_record(taints.UNKNOWN if was_lost else taints.CLEAN)
+def _new_session(tx: Transaction, key: str, was_seen: bool) -> SessionRecord:
+    """Store a new session. If its key has had one, that one's taint stays, or else is unknown."""
+    tombstone = tx.get(Tombstone, key)
+    unrecorded = taints.UNKNOWN if was_seen else taints.CLEAN
+    taint = taints.to_record(taints.from_record(tombstone.taint) if tombstone else unrecorded)
+    tx.delete(Tombstone, key)
+    tx.put(key, KnownKey())
     return tx.put(key, SessionRecord(key=key, name="", agent="", workspace="", taint=taint))
 
 

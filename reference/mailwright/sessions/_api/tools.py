@@ -1,13 +1,14 @@
 """The four session tools, for any model's API. A model learns them from their descriptions."""
 
+import contextlib
 from collections.abc import Callable, Collection, Mapping
 from typing import Annotated, Any
 
 import msgspec
 from msgspec import Meta, Struct
 
-from mailwright._common import safe_text
-from mailwright._common.errors import Refused
+from mailwright._common import deadline, safe_text
+from mailwright._common.errors import Refused, StoreError
 from mailwright.sessions._api.client import StoreClient
 from mailwright.sessions._api.verbs import Verbs
 from mailwright.sessions._launchers import Launcher, Launchers
@@ -167,7 +168,8 @@ def _launch(client: StoreClient, starter: str, launchers: Launchers | None, aske
         start = Start(starter=starter, model=model, reasoning=reasoning, by_launcher=True)
         key = starting.start(tx, start, asked.task, launcher.name, launcher.reports_taint)
     complaint = launchers.launch(launcher, key, start, workspace)
-    with client.transaction() as tx:
+    # An error here would invite a second start. If the runner has failed, upkeep will say so.
+    with contextlib.suppress(StoreError), deadline.within(0), client.transaction() as tx:
         if (session := tx.session(key)) and session.host is None:
             starting.fail(tx, session, f"It could not be started. {complaint}")
             return f"The session {key} could not be started. The cause will come as a message."

@@ -6,7 +6,7 @@ connection: its real answer follows the failure.
 
 from mailwright._common import taints
 from mailwright.sessions._operations import delivery
-from mailwright.sessions._records import Message, Running, SessionRecord, Start
+from mailwright.sessions._records import KnownKey, Message, Running, SessionRecord, Start
 from mailwright.sessions._rules import limits, reach, reading, refusals, retention, turns
 from mailwright.sessions._transaction import Transaction
 
@@ -40,10 +40,12 @@ def start(tx: Transaction, start: Start, task: str, agent: str, reports_taint: b
         name=f"{agent} {key}",
         agent=agent,
         workspace=starter.workspace,
+        real_workspace=starter.real_workspace,
         taint=taints.to_record(taint),
         start=start,
     )
     tx.put(key, session)
+    tx.put(key, KnownKey())
     starter.connected = session.connected = True
     delivery.charge(tx, account, key, task)
     delivery.accept(tx, starter, session, task, hop, "started", "task")
@@ -86,19 +88,32 @@ def fail(tx: Transaction, session: SessionRecord, reason: str) -> None:
     answer(tx, session, reason, failed=True)
 
 
-def is_starting_up(tx: Transaction, session: SessionRecord) -> bool:
-    """Whether this session's runner was launched lately and has yet to register it."""
-    running = session.host is None and tx.get(Running, session.key)
-    return bool(running and abs(tx.now_ms - running.since_ms) <= retention.LAUNCH_GRACE_MS)
+def is_awaited(tx: Transaction, session: SessionRecord) -> bool:
+    """Whether a session with no live host has a runner that may be starting or reconnecting."""
+    if not (reach.is_launched(session) and (running := tx.get(Running, session.key))):
+        return False
+    if session.host is None:
+        return abs(tx.now_ms - running.since_ms) <= retention.LAUNCH_GRACE_MS
+    if running.awaited_until_ms is None:
+        running.awaited_until_ms = tx.now_ms + tx.reconnect_ms
+    return 0 < running.awaited_until_ms - tx.now_ms <= retention.LAUNCH_GRACE_MS
+
+
+def await_runners(tx: Transaction) -> None:
+    """Give each runner time to follow a migration to this store."""
+    for running in tx.all(Running).values():
+        running.awaited_until_ms = tx.now_ms + retention.MIGRATION_GRACE_MS
 
 
 def fail_the_dead(tx: Transaction) -> None:
     """Fail each launched session whose runner has died. No store signals that, so callers poll."""
-    for key in tx.all(Running):
+    for key, running in tx.all(Running).items():
         session = tx.session(key)
         if not session:
             tx.delete(Running, key)
-        elif not (tx.is_live(session) or is_starting_up(tx, session)):
+        elif tx.is_live(session):
+            running.awaited_until_ms = None
+        elif not is_awaited(tx, session):
             fail(tx, session, "Its process died before it answered.")
             if session.start:
                 session.start.presumed_dead = True

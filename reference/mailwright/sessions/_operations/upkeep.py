@@ -1,15 +1,17 @@
 """Timed work, such as expiry and pruning. There is no daemon: each transaction does what is due."""
 
 from mailwright._common.errors import StoreError
-from mailwright.sessions._operations import delivery, starting
+from mailwright.sessions._operations import delivery, recovery, starting
 from mailwright.sessions._records import (
     FORMAT,
     Calendar,
     Due,
+    KnownKey,
     Message,
     Refusals,
     SenderAccount,
     SessionRecord,
+    Tombstone,
     Transcript,
 )
 from mailwright.sessions._rules import limits, reach, retention, turns
@@ -19,13 +21,18 @@ from mailwright.sessions._transaction import CALENDAR_KEY, Transaction
 def catch_up(tx: Transaction) -> None:
     """Check the format, do the work that is due, and once a day drop old ledger months."""
     calendar = tx.get(Calendar, CALENDAR_KEY) or tx.put(
-        CALENDAR_KEY, Calendar(FORMAT, next_due_ms=tx.now_ms)
+        CALENDAR_KEY, Calendar(format=0, next_due_ms=tx.now_ms)
     )
     if calendar.format > FORMAT:
         raise StoreError(
             f"the session records have format {calendar.format}, "
             f"and this release reads up to {FORMAT}: upgrade mailwright"
         )
+    if calendar.format < FORMAT:
+        recovery.upgrade(tx)
+    if calendar.after_loss:
+        recovery.assume_the_worst(tx)
+    calendar.format, calendar.after_loss = FORMAT, False
     if calendar.next_due_ms is not None and tx.now_ms >= calendar.next_due_ms:
         _do_what_is_due(tx)
         calendar.next_due_ms = min((due.at_ms for due in tx.all(Due).values()), default=None)
@@ -36,7 +43,7 @@ def catch_up(tx: Transaction) -> None:
 
 
 def return_mail_of_lost_sessions(tx: Transaction) -> None:
-    """End the messages that were in an inbox which has turned out to be unreadable."""
+    """End the messages that were in the inbox of a session which has turned out to be lost."""
     if tx.lost_sessions:
         for id, message in tx.all(Message).items():
             if message.target in tx.lost_sessions:
@@ -53,6 +60,10 @@ def delete(tx: Transaction, session: SessionRecord) -> None:
     delivery.lift_cut_offs(tx, session)
     for kind in (SessionRecord, Transcript, SenderAccount):
         tx.delete(kind, session.key)
+    if reach.is_launched(session):  # No host has its conversation, to register it again.
+        tx.delete(KnownKey, session.key)
+    else:
+        tx.put(session.key, Tombstone(session.taint))
 
 
 def _do_what_is_due(tx: Transaction) -> None:

@@ -60,4 +60,4 @@ def _reading(tx: Transaction, session: SessionRecord, ended: WaitEnd | None) -> 
 
 
 def _has_process(tx: Transaction, session: SessionRecord) -> bool:
-    return tx.is_live(session) or starting.is_starting_up(tx, session)
+    return tx.is_live(session) or starting.is_awaited(tx, session)

@@ -36,7 +36,8 @@ def is_launched(session: SessionRecord) -> bool:
 
 
 def is_listed(session: SessionRecord, viewer: SessionRecord, all_workspaces: bool) -> bool:
-    in_view = all_workspaces or session.workspace == viewer.workspace
+    theirs, ours = (each.real_workspace or each.workspace for each in (session, viewer))
+    in_view = all_workspaces or theirs == ours
     return is_reachable(session) and in_view and session.key != viewer.key
 
 

@@ -52,6 +52,18 @@ def add_notice(sender: SessionRecord, notice: Notice) -> None:
     sender.notices = [*sender.notices, notice][-MAX_NOTICES:]
 
 
+def hand_over_notices(session: SessionRecord) -> list[Notice]:
+    """The notices that wait. They are kept until the host shows that it has them."""
+    notices, session.notices = session.notices, []
+    session.handed_notices = [*session.handed_notices, *notices][-MAX_NOTICES:]
+    return notices
+
+
+def take_back_notices(session: SessionRecord) -> None:
+    session.notices = [*session.handed_notices, *session.notices][-MAX_NOTICES:]
+    session.handed_notices = []
+
+
 def start_turn(session: SessionRecord) -> None:
     """Start a turn, which opens with all the mail that waits."""
     session.state = "running"

@@ -14,12 +14,15 @@ from collections.abc import Callable
 from pathlib import Path
 
 import msgspec
+from msgspec.structs import replace
 
-from mailwright._common import taints
+from mailwright._common import deadline, taints
+from mailwright._common.config import parse_config
 from mailwright._common.errors import Refused, StoreError
 from mailwright._common.system import disk
 from mailwright._common.taints import Taint
-from mailwright._stores.registry import open_store
+from mailwright._stores.moving.following import FollowingStore
+from mailwright._stores.registry import STORES
 from mailwright.sessions._api.session import Session
 from mailwright.sessions._api.sessions import Sessions
 from mailwright.sessions._launchers import Launch
@@ -28,7 +31,7 @@ from mailwright.sessions._rules import limits, reading, retention
 from mailwright.sessions._runner import program
 
 _PREVIEW_BYTES = 1024
-_FINISH_SECONDS = 600
+_FINISH_SECONDS = 3600
 _RETRY_SECONDS = 1
 
 
@@ -38,7 +41,9 @@ def main() -> None:
     if os.fork():
         os._exit(0)  # Detach, so that the starting process has no child to reap.
     signal.signal(signal.SIGCHLD, signal.SIG_DFL)  # Ignored, it would hide the exit status.
-    with Sessions(open_store(launch.store, Path(launch.directory))) as sessions:
+    config = parse_config(Path(launch.home, "config.toml"), b"", STORES)
+    config = replace(config, store=launch.store, directory=Path(launch.directory))
+    with Sessions(FollowingStore(config)) as sessions:
         os.chdir(launch.folder or ".")
         signals = _note_signals()
         session = _register(sessions, launch.key)
@@ -51,8 +56,10 @@ def main() -> None:
             )
         else:
             ending, taint = program.Ending("It was disconnected before it began."), taints.CLEAN
-        answer = _fit_in_message(_answer_of(ending), Path(launch.home, "answers"), launch.key)
-        _finish(sessions, launch.key, answer, bool(ending.problem), taint)
+        folder = Path(launch.home, "answers")
+        answer = _fit_in_message(_answer_of(ending), folder, launch.key)
+        if not _finish(sessions, launch.key, answer, bool(ending.problem), taint):
+            _save(_answer_of(ending), folder, launch.key)
 
 
 def _note_signals() -> list[int]:
@@ -64,16 +71,30 @@ def _note_signals() -> list[int]:
 
 
 def _register(sessions: Sessions, key: str) -> Session:
-    known = next(each for each in sessions.overview() if each.key == key)
-    return sessions.register(key, name=known.name, agent=known.agent, workspace=known.workspace)
+    for known in sessions.overview():
+        if known.key == key:
+            return sessions.register(
+                key, name=known.name, agent=known.agent, workspace=known.workspace
+            )
+    raise Refused("deleted", f"the session {key} has been deleted")
+
+
+def _stay_host(sessions: Sessions, key: str) -> None:
+    """Register again after a lost connection. Refuses if the session has been deleted."""
+    try:
+        sessions.hosted(key).acknowledge([])
+    except Refused:
+        _register(sessions, key)
 
 
 def _why_stop(sessions: Sessions, launch: Launch, signals: list[int]) -> str | None:
     """Why the program should be stopped now, or None."""
     try:
-        sessions.view(launch.key)
-    except Refused:
-        return "It was deleted."
+        with deadline.within(0):  # A stalled store must not put off the time limit.
+            _stay_host(sessions, launch.key)
+    except Refused as refused:
+        if refused.refusal == "deleted":
+            return "It was deleted."
     except StoreError:
         pass  # The program's work is worth keeping until the store is back.
     return f"It was stopped by signal {signals[0]}." if signals else None
@@ -121,16 +142,20 @@ def _fit_in_message(answer: str, folder: Path, key: str) -> str:
     content = reading.storable(answer).encode()
     if len(content) <= limits.MAX_MESSAGE_BYTES:
         return answer
-    path = folder / f"{key}.txt"
     try:
-        disk.make_folder(folder)
-        _remove_old_answers(folder)
-        disk.replace_file(path, content)
+        path = _save(answer, folder, key)
     except OSError as error:
         cause = f"The rest could not be saved in {folder}: {error.strerror}."
         return f"{reading.cut(answer, limits.MAX_MESSAGE_BYTES // 2)}\n\n{cause}"
     pointer = f"The whole text ({len(content):,} bytes) is in the file {path}"
     return f"{pointer}\nIt begins:\n\n{reading.cut(answer, _PREVIEW_BYTES)}"
+
+
+def _save(answer: str, folder: Path, key: str) -> Path:
+    disk.make_folder(folder)
+    _remove_old_answers(folder)
+    disk.replace_file(path := folder / f"{key}.txt", reading.storable(answer).encode())
+    return path
 
 
 def _remove_old_answers(folder: Path) -> None:
@@ -141,22 +166,20 @@ def _remove_old_answers(folder: Path) -> None:
                 path.unlink()
 
 
-def _finish(sessions: Sessions, key: str, answer: str, failed: bool, taint: Taint) -> None:
-    """Send the answer, which exists nowhere else. Retry while the store is failing."""
-    session, deadline = sessions.hosted(key), time.monotonic() + _FINISH_SECONDS
-    while time.monotonic() < deadline:
+def _finish(sessions: Sessions, key: str, answer: str, failed: bool, taint: Taint) -> bool:
+    """Send the answer, which exists nowhere else. False if the store kept failing."""
+    session, end = sessions.hosted(key), time.monotonic() + _FINISH_SECONDS
+    while time.monotonic() < end:
         try:
+            _stay_host(sessions, key)
             session.mark_read(private=taint.private, untrusted=taint.untrusted)
             session.finish(answer, failed=failed)
-        except StoreError:
-            time.sleep(_RETRY_SECONDS)
-        except Refused as refused:
-            if refused.refusal != "not-host":
-                return  # It has been deleted.
-            with contextlib.suppress(StoreError):
-                _register(sessions, key)
-        else:
-            return
+            return True
+        except (StoreError, Refused) as error:
+            if isinstance(error, Refused) and error.refusal == "deleted":
+                return True
+        time.sleep(_RETRY_SECONDS)
+    return False
 
 
 if __name__ == "__main__":

@@ -249,22 +249,25 @@ def test_a_file_is_synced_before_each_rename_and_a_send_before_it_returns(mailbo
     steps.clear()
     mailbox.claim("chat").release()
     mailbox.dismiss("chat", id)
-    assert steps == ["sync file", "rename", "sync file", "rename", "sync folder"]
+    assert steps == [*["sync file", "rename"] * 3, "sync folder"]
 
 
-@pytest.mark.parametrize(("session", "in_place"), [("s" * 64, True), ("s" * 128, False)])
-def test_a_handover_touches_only_the_first_sector(mailbox, steps, path_of, session, in_place):
-    path = path_of(mailbox.send("chat", "é" * 1000, sender="a", taint=Taint()).id)
-    before, run = path.read_bytes(), mailbox.run("chat", session=session, scheduled=True)
-    claim = run.claim()
-    claimed = path.read_bytes()
-    for cut in range(512):
-        assert json.loads(claimed[:cut] + before[cut:])["body"] == "é" * 1000
-    steps.clear()
-    claim.confirm()
-    assert (path.read_bytes()[512:] == before[512:]) == in_place
-    assert steps == ([] if in_place else ["sync file", "rename"])
-    assert json.loads(path.read_bytes())["delivered_to"] == session
+def test_no_write_changes_a_file_that_a_reader_has_open(mailbox, path_of):
+    path = path_of(mailbox.send("chat", "hi", sender="a").id)
+    pending = path.read_bytes()
+    with path.open("rb") as before_claim:
+        claim = mailbox.claim("chat")
+        claimed = path.read_bytes()
+        with path.open("rb") as before_confirm:
+            claim.confirm()
+            assert (before_claim.read(), before_confirm.read()) == (pending, claimed)
+
+
+def test_a_key_outlasts_a_delivery_by_mecha(mailbox, path_of):
+    path = path_of(mailbox.send("chat", "hi", sender="a", key="k").id)
+    known = {name: json.loads(path.read_bytes())[name] for name in like_mecha("x", 0)}
+    path.write_text(json.dumps(known | {"status": "delivered"}))
+    assert mailbox.send("chat", "hi", sender="a", key="k").duplicate
 
 
 def test_a_poll_sees_mail_from_the_same_clock_tick(mailbox, folder, take):
@@ -275,24 +278,6 @@ def test_a_poll_sees_mail_from_the_same_clock_tick(mailbox, folder, take):
         other.send("chat", "2", sender="a")
         os.utime(folder / "chat", ns=(before.st_atime_ns, before.st_mtime_ns))
     assert take() == ["2"]
-
-
-def test_a_confirm_shows_though_its_writer_died_within_the_sends_tick(mailbox, path_of, take):
-    tick = datetime.now(UTC).timestamp() // 1
-    with pytest.MonkeyPatch.context() as patch, open_mailbox() as other:
-        write = disk.write_all
-
-        def write_in_one_tick(descriptor, content):
-            write(descriptor, content)
-            os.utime(descriptor, (tick, tick))
-
-        patch.setattr(disk, "write_all", write_in_one_tick)
-        mailbox.send("chat", "hi", sender="a")
-        assert mailbox.wait("chat", 0)
-        claim = other.claim("chat")
-        patch.setattr(folder_module, "_backdate", lambda *_: (0,))
-        claim.confirm()
-    assert take() == []
 
 
 def fail_with(code):

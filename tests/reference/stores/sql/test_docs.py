@@ -14,7 +14,7 @@ def blocks(language):
 def test_the_settings_are_accepted(initdb, folder):
     """Opening a store connects to nothing."""
     _, remote = (open_store(tomllib.loads(b)["messages"]["store"], folder) for b in blocks("toml"))
-    assert remote.address.schema == "mail"
+    assert remote._address.schema == "mail"
 
 
 def test_the_query_and_the_list_of_tables(store_kind, mailbox, sql):
@@ -24,5 +24,6 @@ def test_the_query_and_the_list_of_tables(store_kind, mailbox, sql):
     if store_kind == "sqlite":
         tables = [("format",), *sql("SELECT name FROM sqlite_master WHERE type = 'table'")]
     else:
-        tables = sql("SELECT tablename FROM pg_tables WHERE schemaname = current_schema")
+        ours = sql("SELECT tablename FROM pg_tables WHERE schemaname = current_schema")
+        tables = [("commits",), *ours]
     assert sorted(listed) == sorted(name for (name,) in tables)

@@ -2,6 +2,7 @@
 
 import contextlib
 import sqlite3
+import zlib
 from datetime import UTC, datetime
 from pathlib import Path
 
@@ -52,3 +53,26 @@ def test_its_sessions_open_whole(restored, new_store):
         assert [(message.sender, message.body) for message in turn.messages] == [("ann", "hello")]
         bo.acknowledge(turn.ids)
         assert [record["event"] for record in sessions.ledger()] == ["accepted", "delivered"]
+
+
+def test_a_process_of_format_1_can_still_send_but_not_change_sessions(restored, mailbox, sql, take):
+    """These are that release's statements, as a process that was already running has them."""
+    mailbox.recipients()
+    sql(
+        "INSERT INTO messages (recipient, id, checksum, status, sender, taint, sent_at, body) "
+        f"VALUES ('chat', 'old', {zlib.crc32(b'old')}, 'pending', 'a', NULL, '{THEN}', 'old')"
+    )
+    assert take() == ["claimed", "pending", "old"]
+    with pytest.raises(Exception, match=r"checksum|4 columns"):
+        sql(
+            "INSERT INTO records VALUES ('sessions', 'bo', '{}') "
+            "ON CONFLICT (kind, key) DO UPDATE SET value = excluded.value"
+        )
+
+
+def test_it_migrates_whole(restored, store_setting, configure, mailwright, new_mailbox):
+    configure(store_setting)
+    assert "Moved 5 messages" in mailwright("migrate", "files").stdout
+    files = new_mailbox("files")
+    assert files.messages("chat", resolved=True) == new_mailbox().messages("chat", resolved=True)
+    assert files.run("chat", session="talk").taint == Taint(private=True)

@@ -126,11 +126,12 @@ def test_a_write_that_the_server_turns_down_changed_nothing(mailbox, sql, take):
 
 def test_a_watch_hears_its_own_channel_also_after_a_lost_connection(new_store, mailbox, disconnect):
     with contextlib.closing(new_store().watch("chat")) as watch:
+        watch.clear()
         mailbox.send("other", "not for chat", sender="nightly")
         assert not hears(watch, 0.05)
-        before = watch._connection
+        before = watch._followed
         disconnect()
-        while watch._connection is before:
+        while watch._followed is before:
             assert hears(watch)
             watch.clear()
         assert not hears(watch, 0)

@@ -5,6 +5,7 @@ from datetime import UTC, datetime, timedelta
 from random import Random
 
 import pytest
+from msgspec.structs import replace
 
 from mailwright import MailwrightError, Refused, StoreError, Taint
 from mailwright._common.config import LARGEST_BODY_BYTES
@@ -47,10 +48,10 @@ def test_16_processes_open_a_new_store_at_once(new_mailbox, fork):
 def test_a_newer_format_is_refused_and_left_alone(store_kind, new_mailbox, sql):
     with new_mailbox() as mailbox:
         mailbox.send("chat", "kept", sender="nightly")
-    sql("PRAGMA user_version = 2" if store_kind == "sqlite" else "UPDATE format SET version = 2")
+    sql("PRAGMA user_version = 3" if store_kind == "sqlite" else "UPDATE format SET version = 3")
     mailbox = new_mailbox()
     for call in (lambda: mailbox.send("chat", "new", sender="a"), lambda: mailbox.claim("chat")):
-        with pytest.raises(StoreError, match=r"has format 2, .* up to 1: upgrade mailwright"):
+        with pytest.raises(StoreError, match=r"has format 3, .* up to 2: upgrade mailwright"):
             call()
     assert sql("SELECT body, status FROM messages") == [("kept", "pending")]
 
@@ -105,7 +106,7 @@ def test_an_interrupted_transaction_changes_nothing_and_frees_its_lock(
 
     def interrupted():
         with new_store().mail.transaction("chat", durable=True) as transaction:
-            transaction.add(sent)
+            transaction.add(replace(sent, id="another"))
             raise KeyboardInterrupt
 
     with pytest.raises(KeyboardInterrupt):

@@ -114,6 +114,27 @@ def test_a_store_that_was_deleted_is_not_written_to(mailbox, new_mailbox, take, 
     assert child.hear() == ["first", "second"]
 
 
+@pytest.mark.parametrize("is_backup", [True, False])
+def test_a_restored_backup_is_used_and_a_lost_log_is_not(mailbox, take, sql, folder, is_backup):
+    database, copy = folder / ".sqlite/mail.db", folder / "copy"
+    mailbox.send("chat", "before", sender="nightly")
+    sql(f"VACUUM INTO '{copy}'")
+    mailbox.send("chat", "after", sender="nightly")
+    shutil.copytree(database.parent, folder / "killed")
+    if is_backup:
+        copy.replace(database)
+    else:
+        shutil.rmtree(database.parent)
+        (folder / "killed").rename(database.parent)
+    for suffix in ("-wal", "-shm"):
+        database.with_name(f"mail.db{suffix}").unlink()
+    if is_backup:
+        assert take() == ["before"]
+    else:
+        with pytest.raises(StoreError, match=r"has lost changes.*mailwright repair"):
+            take()
+
+
 def test_a_file_that_is_no_database_is_named_and_left_alone(mailbox, folder):
     path = folder / ".sqlite/mail.db"
     path.parent.mkdir(parents=True)

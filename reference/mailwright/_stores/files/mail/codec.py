@@ -1,6 +1,7 @@
 """Encodes and decodes a message file. The format is mecha's, with a few fields added.
 
-A message's *position* is its `created_at` in nanoseconds, by which a mailbox is ordered.
+A message's *position* is its `created_at` in nanoseconds, by which a mailbox is ordered. Once it is
+resolved it also has a *resolved position*, by which it is pruned.
 """
 
 import re
@@ -11,16 +12,21 @@ import msgspec
 
 from mailwright._common import taints
 from mailwright._common.config import LARGEST_BODY_BYTES, NAME_PATTERN
-from mailwright._common.records import DELIVERED, DISMISSED, UNREADABLE, Entry, Message, checksum
+from mailwright._common.records import (
+    DELIVERED,
+    DISMISSED,
+    RESOLVED,
+    UNREADABLE,
+    Entry,
+    Message,
+    checksum,
+)
 
 # Escaping can turn one byte of a body into six, and a record has other fields too.
 LARGEST_FILE_BYTES = 8 * LARGEST_BODY_BYTES
 
-# This has a token's length, so that a claim does not change the file's length.
-NO_CLAIMER = "0" * 16
-# The head holds the fields that a claim and a confirm change. It is padded to this length.
-HEAD_BYTES = 256
 
+_NO_CLAIMER = "0" * 16  # As version 0.1.0 wrote it.
 _LONGEST_REPLY_TO = 1024
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 _LAST_NS = 253_402_300_800 * 10**9 - 1  # The end of the year 9999.
@@ -32,7 +38,7 @@ _FRACTION = re.compile(r"\.\d{6}(\d{1,3})")
 class _Record(msgspec.Struct, kw_only=True):
     id: str
     status: str
-    claimed_by: str | None = NO_CLAIMER
+    claimed_by: str | None = None
     delivered_at: str | None = None
     delivered_to: str | None = None
     sender: str = msgspec.field(name="from")
@@ -47,14 +53,18 @@ class _Record(msgspec.Struct, kw_only=True):
     sent_at: str | None = None
     failed_handovers: int = 0
     redelivery: bool = False
+    released: bool = False
+    resolved_position: int | None = None
 
 
-def decode(content: bytes, recipient: str, id: str) -> tuple[Message, int]:
-    """The message in a file, and its position. Raises ValueError if it is not a valid message."""
+def decode(content: bytes, recipient: str, id: str) -> tuple[Message, int, int]:
+    """The message in a file, and its two positions. Raises ValueError if it is not valid."""
     try:
         record = msgspec.json.decode(content.decode("utf-8-sig"), type=_Record)
         _check(record, recipient, id)
-        return _message(record), _parse_ns(record.created_at)
+        message = _message(record)
+        resolved_position = record.resolved_position or time_ns(message)
+        return message, _parse_ns(record.created_at), resolved_position
     except UnicodeDecodeError:
         raise ValueError("it is not UTF-8 text") from None
     except (msgspec.DecodeError, RecursionError, OverflowError) as error:
@@ -85,11 +95,12 @@ def _message(record: _Record) -> Message:
         record.id,
         checksum(record.body),
         record.status,
-        None if record.claimed_by == NO_CLAIMER else record.claimed_by,
+        None if record.claimed_by == _NO_CLAIMER else record.claimed_by,
         record.failed_handovers,
         record.redelivery,
         parse_time(resolved_at) if resolved_at else None,
         record.delivered_to,
+        record.released,
         sender=record.sender,
         sender_session=record.from_session,
         to=record.to,
@@ -109,7 +120,7 @@ def encode(message: Message, after_ns: int) -> tuple[bytes, int]:
     position = position_after(after_ns, _to_ns(message.sent_at))
     record = _Record(
         id=message.id,
-        status=message.status,
+        **_state(message),
         sender=message.sender,
         from_session=message.sender_session,
         to=message.to,
@@ -128,29 +139,38 @@ def position_after(last_ns: int, now_ns: int) -> int:
     return min(max(now_ns, last_ns + 1), _LAST_NS)
 
 
-def updated(content: bytes, entry: Entry) -> bytes:
+def time_ns(message: Message) -> int:
+    """When a message was resolved, or else sent."""
+    return _to_ns(message.resolved_at or message.sent_at)
+
+
+def updated(content: bytes, entry: Entry, resolved_position: int) -> bytes:
     """A file with its state changed and every other field, known or not, as it was."""
     fields: dict[str, object] = dict(
         msgspec.json.decode(content.decode("utf-8-sig"), type=dict[str, msgspec.Raw])
     )
-    resolved_at = entry.resolved_at and entry.resolved_at.isoformat()
-    fields.update(
-        status=entry.status,
-        delivered_at=resolved_at if entry.status == DELIVERED else None,
-        delivered_to=entry.delivered_to,
-        dismissed_at=resolved_at if entry.status == DISMISSED else None,
-        claimed_by=entry.claimer or NO_CLAIMER,
-        failed_handovers=entry.failures,
-        redelivery=entry.redelivery,
-    )
+    fields.update(_state(entry))
+    if entry.status in RESOLVED:
+        fields["resolved_position"] = resolved_position
     return _pretty(fields)
 
 
+def _state(entry: Entry) -> dict[str, Any]:
+    resolved_at = entry.resolved_at and entry.resolved_at.isoformat()
+    return {
+        "status": entry.status,
+        "delivered_at": resolved_at if entry.status == DELIVERED else None,
+        "delivered_to": entry.delivered_to,
+        "dismissed_at": resolved_at if entry.status == DISMISSED else None,
+        "claimed_by": entry.claimer,
+        "failed_handovers": entry.failures,
+        "redelivery": entry.redelivery,
+        "released": entry.released,
+    }
+
+
 def _pretty(record: object) -> bytes:
-    """Indented JSON, with its head padded so that a claim or a confirm can overwrite it."""
-    content = msgspec.json.format(msgspec.json.encode(record), indent=2) + b"\n"
-    head_end = content.index(b"\n", content.index(b'\n  "delivered_to"') + 1)
-    return content[:head_end].ljust(HEAD_BYTES) + content[head_end:]
+    return msgspec.json.format(msgspec.json.encode(record), indent=2) + b"\n"
 
 
 def parse_time(text: str) -> datetime:

@@ -2,16 +2,9 @@
 
 Each scan lists the folder, so no timestamp can hide new mail. A resolved message never changes, so
 its file is read once. Any other is read again when `stat` shows a change. Inodes are reused and
-timestamps are coarse, so every write ends by moving the file's time back, which lets the next write
-show even within the same tick. There are two ways to write:
+timestamps are coarse, so each rewrite is also longer than the file that it replaces.
 
-- A rewrite is a synced sibling, renamed into place, and is longer than the file that it replaces.
-- A first claim and its confirm change only the file's head, which lies within one disk sector.
-  Each is one write in place, with no sync: a power cut leaves the old head or the new one.
-
-A reader with no lock can meet a write in place halfway. A claim changes only letters inside
-strings, so that any mix is a whole message. Half a confirm may look unreadable, which is one reason
-why a file is quarantined only under the lock.
+Every write is a synced sibling, renamed into place. So a reader needs no lock.
 """
 
 import errno
@@ -21,24 +14,13 @@ import stat
 from msgspec import Struct
 from msgspec.structs import replace
 
-from mailwright._common.records import (
-    CLAIMED,
-    DELIVERED,
-    PENDING,
-    RESOLVED,
-    UNREADABLE,
-    Entry,
-    Message,
-    Unreadable,
-)
+from mailwright._common.records import RESOLVED, UNREADABLE, Entry, Message, Unreadable
 from mailwright._common.system import disk
 from mailwright._stores.files.mail import codec
 
 # These errors mean that the file itself is bad. Any other may be temporary, and is raised.
 _NOT_A_MESSAGE = (errno.ELOOP, errno.EACCES, errno.ENXIO, errno.EOPNOTSUPP)
 _LARGEST_CACHED_BYTES = 4096
-_IN_PLACE = ((PENDING, CLAIMED), (CLAIMED, DELIVERED))
-_BACKDATE_NS = 2 * 10**9
 
 
 class File(Struct, frozen=True):
@@ -46,33 +28,36 @@ class File(Struct, frozen=True):
 
     message: Message
     position: int
+    resolved_position: int
     content: bytes
     version: tuple[int, ...] = ()
 
 
 class _Cached(Struct, frozen=True):
-    """What is remembered of an unresolved message's file."""
+    """What is remembered of a message's file."""
 
     position: int
+    resolved_position: int
     entry: Entry
     version: tuple[int, ...]
 
 
 class Scan(Struct, frozen=True):
-    """A folder at one moment, by file name. `others` are all names but resolved messages'."""
+    """A folder at one moment, by file name. `others` are all names but resolved messages'.
+
+    `resolved` has each one's resolved position, and then its position.
+    """
 
     names: list[str] = []
     others: set[str] = set()
-    resolved_positions: dict[str, int] = {}
+    resolved: dict[str, tuple[int, int]] = {}
     unresolved: dict[str, _Cached] = {}
+    last_position: int = 0
+    identity: tuple[int, ...] = ()
 
     def entries(self) -> list[Entry]:
         in_order = sorted(self.unresolved.values(), key=lambda cached: cached.position)
         return [cached.entry for cached in in_order]
-
-    def last_position(self) -> int:
-        positions = [cached.position for cached in self.unresolved.values()]
-        return max([max(self.resolved_positions.values(), default=0), *positions])
 
 
 def message_ids(names: set[str]) -> list[str]:
@@ -97,9 +82,11 @@ class Folder:
 
     def scan(self) -> Scan:
         """List the folder, and read only the files that are new or have changed."""
-        before = self._latest
+        before, identity = self._latest, self._identity()
+        if identity != before.identity:
+            before = Scan()
         names = disk.list_folder(self.path)
-        others, resolved = before.others, before.resolved_positions
+        others, resolved, last_position = before.others, before.resolved, before.last_position
         if names != before.names:
             others = set(names).difference(resolved)
             if len(names) - len(others) != len(resolved):
@@ -110,13 +97,14 @@ class Folder:
         for id in message_ids(others):
             name = f"{id}.json"
             if cached := self._refresh(id, before.unresolved.get(name)):
+                last_position = max(last_position, cached.position)
                 if cached.entry.status in RESOLVED:
-                    newly_resolved[name] = cached.position
+                    newly_resolved[name] = cached.resolved_position, cached.position
                 else:
                     unresolved[name] = cached
         if newly_resolved:
             others, resolved = others.difference(newly_resolved), resolved | newly_resolved
-        self._latest = latest = Scan(names, others, resolved, unresolved)
+        self._latest = latest = Scan(names, others, resolved, unresolved, last_position, identity)
         return latest
 
     def forget(self) -> None:
@@ -132,12 +120,9 @@ class Folder:
         try:
             for old, new in changes:
                 path = self.file_path(new.message.id)
-                if old and _fits_in_place(old, new) and (version := _overwrite_start(path, new)):
-                    written.append(replace(new, version=version))
-                    continue
                 content = new.content[:-1].ljust(len(old.content) if old else 0) + b"\n"
                 drafts.append(path)
-                version = _backdate(f"{path}.tmp", disk.write_synced(f"{path}.tmp", content))
+                version = _version(disk.write_synced(f"{path}.tmp", content))
                 written.append(replace(new, content=content, version=version))
             for path in drafts:
                 disk.rename(f"{path}.tmp", path)
@@ -168,6 +153,14 @@ class Folder:
                 id, path, f"it cannot be opened ({error.strerror})", quarantined=False
             )
 
+    def _identity(self) -> tuple[int, ...]:
+        """What changes if the folder is replaced by a copy. Nothing else touches its lock file."""
+        try:
+            status = os.lstat(f"{self.path}/.lock")
+        except FileNotFoundError:
+            return ()
+        return status.st_ino, status.st_ctime_ns
+
     def _refresh(self, id: str, cached: _Cached | None) -> _Cached | None:
         """The cached state if the file is unchanged, or else its new state. None if it is gone."""
         try:
@@ -177,10 +170,11 @@ class Folder:
             return None
         file = self.read(id)
         if not isinstance(file, File):
-            return _Cached(0, Entry(id, 0, UNREADABLE), ()) if file else None
+            return _Cached(0, 0, Entry(id, 0, UNREADABLE), ()) if file else None
         found = file.message
         state = (found.status, found.claimer, found.failures, found.redelivery)
-        return _Cached(file.position, Entry(id, found.checksum, *state), file.version)
+        entry = Entry(id, found.checksum, *state, released=found.released)
+        return _Cached(file.position, file.resolved_position, entry, file.version)
 
 
 def _read_regular(path: str) -> tuple[bytes, os.stat_result]:
@@ -195,34 +189,5 @@ def _read_regular(path: str) -> tuple[bytes, os.stat_result]:
         while len(content) < status.st_size and (more := os.read(descriptor, status.st_size)):
             content += more
         return content, status
-    finally:
-        os.close(descriptor)
-
-
-def _fits_in_place(old: File, new: File) -> bool:
-    return (
-        (old.message.status, new.message.status) in _IN_PLACE
-        and len(old.content) == len(new.content)
-        and old.content[codec.HEAD_BYTES :] == new.content[codec.HEAD_BYTES :]
-    )
-
-
-def _backdate(file: str | int, status: os.stat_result) -> tuple[int, ...]:
-    """Set a file's time to before the one in `status`. Returns the file's version."""
-    modified_ns = status.st_mtime_ns - _BACKDATE_NS
-    os.utime(file, ns=(status.st_atime_ns, modified_ns))
-    return status.st_size, status.st_ino, modified_ns
-
-
-def _overwrite_start(path: str, new: File) -> tuple[int, ...] | None:
-    """Overwrite a file's head in place. Returns its new version, or None if it is read-only."""
-    try:
-        descriptor = os.open(path, os.O_WRONLY | os.O_NOFOLLOW)
-    except PermissionError:
-        return None
-    try:
-        before = os.fstat(descriptor)
-        disk.write_all(descriptor, new.content[: codec.HEAD_BYTES])
-        return _backdate(descriptor, before)
     finally:
         os.close(descriptor)

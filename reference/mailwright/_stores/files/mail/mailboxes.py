@@ -29,23 +29,34 @@ class FileTransaction:
         self._folder = folder
         self._scan = folder.scan()
         self._loaded: dict[str, File] = {}
-        self._newly_resolved: dict[str, int] = {}
+        self._resolved = self._scan.resolved
+        self._last_position = self._scan.last_position
         # Writers hold the lock, so any temporary file is a dead writer's.
         for name in sorted(name for name in self._scan.others if name.endswith(".tmp")):
             disk.discard(f"{folder.path}/{name}")
 
-    def entries(self, ids: Collection[str] | None = None) -> Sequence[Entry]:
+    def entries(self) -> Sequence[Entry]:
         return self._scan.entries()
 
     def load(self, ids: Sequence[str]) -> Sequence[Message | Unreadable]:
         files = filter(None, map(self._read, ids))
         return [file.message if isinstance(file, File) else file for file in files]
 
+    def with_id_ending(self, ending: str) -> Message | None:
+        names = {name for name in self._scan.names if name.endswith(f"{ending}.json")}
+        return next((m for m in self.load(message_ids(names)) if isinstance(m, Message)), None)
+
     def add(self, message: Message) -> None:
         if f"{message.id}.json" in self._scan.names:
             raise StoreError(f"the id {message.id} is taken: send the message again")
-        content, position = codec.encode(message, self._scan.last_position())
-        self._folder.write([(None, File(message, position, content))])
+        content, self._last_position = codec.encode(message, self._last_position)
+        file = File(message, self._last_position, codec.time_ns(message), content)
+        self._folder.write([(None, file)])
+
+    def remove(self, ids: Collection[str]) -> None:
+        for id in set(message_ids(set(self._scan.names))).intersection(ids):
+            os.unlink(self._folder.file_path(id))  # noqa: PTH108
+        self._folder.forget()
 
     def update(self, entries: Sequence[Entry]) -> None:
         changes: list[tuple[File | None, File]] = []
@@ -54,9 +65,13 @@ class FileTransaction:
             if not isinstance(file, File):
                 raise StoreError(f"{self._folder.file_path(entry.id)} was edited while in use")
             message = replace(file.message, **asdict(entry))
-            changes.append((file, File(message, file.position, codec.updated(file.content, entry))))
+            order = file.resolved_position
             if entry.status in RESOLVED:
-                self._newly_resolved[f"{entry.id}.json"] = file.position
+                last, _ = max(self._resolved.values(), default=(0, 0))
+                order = max(codec.time_ns(message), last + 1)
+                self._resolved = self._resolved | {f"{entry.id}.json": (order, file.position)}
+            content = codec.updated(file.content, entry, order)
+            changes.append((file, File(message, file.position, order, content)))
         self._folder.write(changes)
 
     def quarantine(self, record: Unreadable) -> Unreadable:
@@ -68,7 +83,7 @@ class FileTransaction:
         return Unreadable(record.id, place, record.reason)
 
     def drop_resolved(self, keep: int) -> None:
-        positions = self._scan.resolved_positions | self._newly_resolved
+        positions = self._resolved
         for name in sorted(positions, key=positions.__getitem__)[: max(0, len(positions) - keep)]:
             # A person may have made it pending again by hand since it was last read.
             file = self._folder.read(name.removesuffix(".json"))
@@ -92,11 +107,14 @@ class FileMail(FileRuns):
         self._folders: dict[str, Folder] = {}
 
     @contextlib.contextmanager
-    def transaction(self, recipient: str, *, durable: bool) -> Iterator[FileTransaction]:
+    def transaction(
+        self, recipient: str, *, durable: bool, ids: Collection[str] | None = None
+    ) -> Iterator[FileTransaction]:
         with disk.store_errors(f"change mailbox {recipient}"):
             self._root.prepare()
             folder = self._folder(recipient)
             with disk.lock_folder(folder.path):
+                self._root.fence.check()
                 yield FileTransaction(folder)
             # Sync after unlocking, so that others need not wait. This also makes durable any
             # rename whose writer died before its own sync.

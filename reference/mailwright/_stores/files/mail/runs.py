@@ -6,8 +6,9 @@ from pathlib import Path
 
 import msgspec
 
+from mailwright._common import taints
 from mailwright._common.records import LiveRun
-from mailwright._common.system import disk
+from mailwright._common.system import disk, locks
 from mailwright._common.system.presence import FilePresence, Presences
 from mailwright._common.taints import Taint
 from mailwright._stores.files.mail import codec
@@ -62,7 +63,8 @@ class FileRuns:
                 run.producer, run.session, run.pid, run.started_at.isoformat(), presence.token
             )
             with disk.lock_folder(folder):
-                taken = any(other.session == run.session for other in self._sweep(folder))
+                others = self._live_runs(folder, sweep=True)
+                taken = any(other.session == run.session for other in others)
                 path = folder / f"{run.session}{f'.{presence.token}' if taken else ''}.json"
                 # mecha writes here without the lock, so only this one name is safe to sweep.
                 disk.write_synced(folder / ".draft", msgspec.json.encode(marker))
@@ -76,8 +78,11 @@ class FileRuns:
             self._root.check()
             if not disk.exists(folder):
                 return []
-            with disk.lock_folder(folder):
-                return self._sweep(folder)
+            # Tidy up only if that needs no waiting, and the folder can be written.
+            with contextlib.suppress(OSError), disk.open_lock(folder) as lock:
+                if locks.try_to_take(lock):
+                    return self._live_runs(folder, sweep=True)
+            return self._live_runs(folder, sweep=False)
 
     def note_producer(self, name: str) -> None:
         path = self._root.path / ".producers" / name
@@ -90,33 +95,48 @@ class FileRuns:
         with disk.store_errors("list the producers"):
             return disk.list_folder(self._root.path / ".producers")
 
-    def conversation_taint(self, session: str) -> Taint:
+    def conversations(self) -> Collection[str]:
+        with disk.store_errors("list the conversations"):
+            folders = (self._root.path / name for name in (".conversations", ".taint"))
+            files = (file for folder in folders for file in disk.list_folder(folder))
+            return {file.rpartition(".")[0] for file in files} - {""}
+
+    def conversation_taint(self, session: str) -> Taint | None:
+        whole, flags = self._taint_stems(session)
         with disk.store_errors("read a conversation's taint"):
             self._root.check()
-            return Taint(*(disk.exists(path) for path in self._taint_paths(session)))
+            # `clean` is looked for first, since it is deleted only after the others are made.
+            names = [name for name in taints.BY_NAME if disk.exists(f"{whole}.{name}")]
+            names += [flag for flag in taints.FLAGS if disk.exists(f"{flags}.{flag}")]
+        return taints.from_names(names)
 
     def add_conversation_taint(self, session: str, taint: Taint) -> None:
-        flags = (taint.private, taint.untrusted)
+        whole, flags = self._taint_stems(session)
         with disk.store_errors("record a conversation's taint"):
             self._root.prepare()
-            for path, flag in zip(self._taint_paths(session), flags, strict=True):
-                if flag:
-                    disk.touch(path)
+            disk.touch(f"{whole}.{taints.name_of(taint)}")
+            for flag in taints.FLAGS:
+                if getattr(taint, flag):
+                    disk.touch(f"{flags}.{flag}")
+                    disk.discard(f"{whole}.clean")
+            # There is no lock here. But if the fence is still down, a migration will see the files.
+            self._root.fence.check()
 
-    def _taint_paths(self, session: str) -> list[Path]:
-        return [self._root.path / f".taint/{session}.{flag}" for flag in ("private", "untrusted")]
+    def _taint_stems(self, session: str) -> tuple[str, str]:
+        """How the names start of the files for a whole taint, and of those for each flag."""
+        return f"{self._root.path}/.conversations/{session}", f"{self._root.path}/.taint/{session}"
 
-    def _sweep(self, folder: Path) -> list[LiveRun]:
-        """The live runs, after removing what dead ones left. The folder must be locked."""
+    def _live_runs(self, folder: Path, *, sweep: bool) -> list[LiveRun]:
+        """With `sweep`, which needs the folder's lock, also remove what dead runs left."""
         runs = []
         for path in (folder / name for name in sorted(disk.list_folder(folder))):
             if path.suffix == ".json" and (found := read_marker(path)):
                 run, token = found
                 if self._presences.is_present(token) if token else _process_lives(run):
                     runs.append(run)
-                else:
+                elif sweep:
                     disk.discard(path)
-            elif path.name == ".draft":
+            elif sweep and path.name == ".draft":
                 disk.discard(path)
         return runs
 

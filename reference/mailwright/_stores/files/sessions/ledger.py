@@ -1,11 +1,13 @@
 """The ledger's monthly files. Whoever calls into this module holds the lock.
 
-Lines are committed to the journal first, along with the place where they belong here. So a file
-that a kill, a full disk or a power cut has left short can be completed, with no line twice.
+Lines are committed to the journal first, along with the place where they belong here. A file that
+does not end at that place was left short by a kill, a full disk or a power cut, or else was edited.
+An edit moves every later line, so what is missing is found by comparing events, not places.
 """
 
 import os
 import re
+from collections import Counter
 from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Annotated
@@ -30,6 +32,14 @@ class Piece(Struct, frozen=True, array_like=True):
     @property
     def end(self) -> int:
         return self.start + len(self.text.encode())
+
+
+class _Event(Struct, frozen=True):
+    """What tells one line from another, even after its text was edited."""
+
+    at: str
+    event: str
+    id: str | None = None
 
 
 class LedgerFiles:
@@ -62,25 +72,31 @@ class LedgerFiles:
         with self._open(piece.month) as file:
             disk.write_all(file.fileno(), piece.text.encode())
 
-    def is_short(self, piece: Piece) -> bool:
-        """Whether the file ends before this piece does."""
+    def ends_with(self, piece: Piece) -> bool:
+        """Whether the file ends where this piece does."""
         try:
-            return self._path(piece.month).stat().st_size < piece.end
+            return self._path(piece.month).stat().st_size == piece.end
         except FileNotFoundError:
-            return True
+            return False
 
     def repair(self, month: str, committed: Sequence[Piece]) -> int:
-        """Write what is missing of the committed pieces, and end on a whole line.
+        """End the file on a whole line, and add the committed lines that come after its last.
 
         Returns the file's size.
         """
         with self._open(month) as file:
-            size = os.fstat(file.fileno()).st_size
-            if committed and size < committed[-1].end:
-                for piece in committed:
-                    size += _complete(file.fileno(), size, piece)
-            if size and os.pread(file.fileno(), 1, size - 1) != b"\n":
-                size = self._repair_last_line(month, file.fileno(), size)
+            descriptor = file.fileno()
+            size = os.fstat(descriptor).st_size
+            lines = b""
+            if committed and size != committed[-1].end:
+                lines = "".join(piece.text for piece in committed).encode()
+            if size and os.pread(descriptor, 1, size - 1) != b"\n":
+                size = self._repair_last_line(month, descriptor, size, lines)
+            if lines:
+                start = max(0, min(committed[0].start, size - len(lines)) - _BATCH_BYTES)
+                missing = _lines_after(os.pread(descriptor, size - start, start), lines)
+                disk.write_all(descriptor, missing)
+                size += len(missing)
         return size
 
     def sync(self, month: str) -> None:
@@ -91,14 +107,15 @@ class LedgerFiles:
     def drop(self, month: str) -> None:
         self._path(month).unlink(missing_ok=True)
 
-    def _repair_last_line(self, month: str, descriptor: int, size: int) -> int:
+    def _repair_last_line(self, month: str, descriptor: int, size: int, committed: bytes) -> int:
         """End the last line if it is valid JSON, or else cut it off. Returns the size."""
         start = _start_of_last_line(descriptor, size)
         line = os.pread(descriptor, size - start, start)
         try:
             msgspec.json.decode(line.decode("utf-8-sig"), type=dict)
         except (ValueError, RecursionError):
-            self._set_aside(self._path(month), line)
+            if line not in committed:
+                self._set_aside(self._path(month), line)
             os.ftruncate(descriptor, start)
             return start
         disk.write_all(descriptor, b"\n")
@@ -111,15 +128,22 @@ class LedgerFiles:
         return Descriptor(lambda: disk.open_private(self._path(month), os.O_RDWR | os.O_APPEND))
 
 
-def _complete(descriptor: int, size: int, piece: Piece) -> int:
-    """If the file ends within this piece or at its start, add the rest. Returns the bytes added."""
-    if not piece.start <= size < piece.end:
-        return 0
-    content, present = piece.text.encode(), size - piece.start
-    if present and os.pread(descriptor, present, piece.start) != content[:present]:
-        return 0
-    disk.write_all(descriptor, content[present:])
-    return len(content) - present
+def _lines_after(written: bytes, committed: bytes) -> bytes:
+    """The committed lines that follow the last one which is among those written."""
+    present = Counter(map(_event_of, written.splitlines()))
+    lines, done = committed.splitlines(keepends=True), 0
+    for number, event in enumerate(map(_event_of, lines), 1):
+        if present[event]:
+            present[event] -= 1
+            done = number
+    return b"".join(lines[done:])
+
+
+def _event_of(line: bytes) -> _Event | bytes:
+    try:
+        return msgspec.json.decode(line.decode("utf-8-sig"), type=_Event)
+    except (ValueError, RecursionError):
+        return line.rstrip()
 
 
 def _start_of_last_line(descriptor: int, end: int) -> int:

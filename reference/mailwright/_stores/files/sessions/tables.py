@@ -15,9 +15,12 @@ import msgspec
 
 from mailwright._common.system import disk, watch
 from mailwright._common.system.fork import Descriptor
-from mailwright._stores.files.sessions.journal import FORMAT, Journal, Line
+from mailwright._stores.files.root import Root
+from mailwright._stores.files.sessions.journal import Journal, Line, LostCommits
 from mailwright._stores.files.sessions.ledger import LedgerFiles, Piece
-from mailwright._stores.interface.tables import ENROLLED, Changes, Tables
+from mailwright._stores.interface.tables import ENROLLED, Changes, Records, Tables
+
+_ENROLLED_FORMAT = 1
 
 
 def bell_of(root: Path, channel: str) -> Path:
@@ -32,11 +35,13 @@ def bell_of(root: Path, channel: str) -> Path:
 class FileTables:
     """The file store's `TableStore` and `Tables`. The lock also guards its cache from threads."""
 
-    def __init__(self, root: Path) -> None:
-        self._root = root
-        self._folder = root / ".sessions"
-        self._journal = Journal(self._folder / "journal")
-        self._ledger = LedgerFiles(root, self._set_aside)
+    def __init__(self, root: Root) -> None:
+        self._root = root.path
+        self._fence = root.fence
+        self._folder = root.path / ".sessions"
+        self._enrolled = root.path / "enrolled.json"
+        self._journal = Journal(self._folder / "journal", self._enrolled)
+        self._ledger = LedgerFiles(root.path, self._set_aside)
 
     @contextlib.contextmanager
     def transaction(self) -> Iterator[Tables]:
@@ -44,8 +49,27 @@ class FileTables:
             lock = disk.lock_folder(self._folder)
         with lock:
             with disk.store_errors("read the sessions"), self._dropping_cache_on_failure():
+                self._fence.check()
                 self._catch_up()
             yield self
+
+    def repair(self, records: Records) -> bool:
+        """If the journal has lost commits, replace it with what is left and these records."""
+        with disk.store_errors("repair the sessions"), disk.lock_folder(self._folder):
+            try:
+                with contextlib.suppress(LostCommits), self._dropping_cache_on_failure():
+                    self._journal.catch_up()
+                    return False
+                if disk.exists(self._journal.path):
+                    self._set_aside(self._journal.path, self._journal.path.read_bytes())
+                self._journal.catch_up(salvage=True)
+                self._journal.apply(_line_of(records))
+                for month, committed in self._journal.pieces.items():
+                    self._ledger.repair(month, committed)
+                self._snapshot()
+            finally:
+                self._journal.close()
+        return True
 
     def close(self) -> None:
         self._journal.close()
@@ -55,6 +79,9 @@ class FileTables:
 
     def scan(self, table: str) -> dict[str, str]:
         return dict(self._journal.tables[table])
+
+    def names(self) -> list[str]:
+        return list(self._journal.tables)
 
     def months(self) -> list[str]:
         with disk.store_errors("list the ledger"):
@@ -68,10 +95,8 @@ class FileTables:
         with disk.store_errors("write the sessions"), self._dropping_cache_on_failure():
             for month in changes.dropped_months:
                 self._drop(month)
-            line = Line(
-                records=[(table, key, value) for (table, key), value in changes.records.items()],
-                ledger=self._to_pieces(changes.lines),
-            )
+            line = _line_of(changes.records)
+            line.ledger = self._to_pieces(changes.lines)
             # Ring first, in case we die just after the commit. Those woken wait for the lock.
             for channel in changes.wakes:
                 watch.ring(bell_of(self._root, channel))
@@ -95,16 +120,17 @@ class FileTables:
 
     def _catch_up(self) -> None:
         """Read others' commits, and finish what a dead writer left undone."""
-        lines, unreadable = self._journal.catch_up()
+        lines, stray = self._journal.catch_up()
         for month in sorted({piece.month for line in lines for piece in line.ledger}):
             committed = self._journal.pieces[month]
-            if self._ledger.is_short(committed[-1]):
+            if not self._ledger.ends_with(committed[-1]):
                 self._journal.sync()  # Its writer may have died before syncing.
                 self._ledger.repair(month, committed)
         if any(map(_changes_enrolled, lines)):
             self._write_enrolled()
-        if unreadable:
-            self._set_aside(self._journal.path, b"\n".join(unreadable))
+        if stray:
+            self._set_aside(self._journal.path, b"\n".join(stray))
+        if stray or self._journal.is_outdated:
             self._snapshot()
 
     def _to_pieces(self, lines: list[tuple[str, str]]) -> list[Piece]:
@@ -129,9 +155,9 @@ class FileTables:
         self._journal.catch_up()
 
     def _write_enrolled(self) -> None:
-        path = self._root / "enrolled.json"
+        path = self._enrolled
         switches = dict.fromkeys(sorted(self._journal.tables[ENROLLED]), True)
-        document = msgspec.json.encode({"format": FORMAT, "sessions": switches})
+        document = msgspec.json.encode({"format": _ENROLLED_FORMAT, "sessions": switches})
         content = msgspec.json.format(document) + b"\n"
         if not disk.exists(path) or path.read_bytes() != content:
             disk.replace_file(path, content)
@@ -142,6 +168,10 @@ class FileTables:
             disk.write_all(file.fileno(), content + b"\n")
             disk.sync(file.fileno())
         logging.getLogger("mailwright").warning("moved unreadable text from %s to %s", source, path)
+
+
+def _line_of(records: Records) -> Line:
+    return Line(records=[(table, key, value) for (table, key), value in records.items()])
 
 
 def _changes_enrolled(line: Line) -> bool:

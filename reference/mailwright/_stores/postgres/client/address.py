@@ -1,7 +1,6 @@
 """Parses a store's URL: libpq's format, plus our parameter `schema`. No error quotes the URL."""
 
 import hashlib
-import os
 import re
 
 import psycopg
@@ -15,7 +14,8 @@ DEFAULT_SCHEMA = "mailwright"
 _URL = re.compile(r"(postgres(?:ql)?://(?:[^@/?]*@)?[^@?]*)(?:\?([^@]*))?")
 _SCHEMA = re.compile("[a-z_][a-z0-9_]{0,62}")
 
-# We drop a silent connection after 25 s. The server waits 35 s, so we notice before our claims end.
+# We drop an idle connection to a vanished server after 25 s. The server waits 35 s for us, so we
+# notice before our claims end.
 _DEFAULTS = {
     "fallback_application_name": "mailwright",
     "keepalives_idle": "10",
@@ -23,7 +23,6 @@ _DEFAULTS = {
     "keepalives_count": "3",
     "tcp_user_timeout": "25000",
 }
-_CONNECT_SECONDS = "10"
 
 
 class Address:
@@ -43,10 +42,7 @@ class Address:
                 "the store's schema must be 1 to 63 of a-z, 0-9 and _, no digit first"
             )
         given = _parse(f"{parts[1]}?{'&'.join(each for each in parameters if each not in ours)}")
-        timeout = {"connect_timeout": os.environ.get("PGCONNECT_TIMEOUT", _CONNECT_SECONDS)}
-        self.conninfo = make_conninfo(
-            "", **_DEFAULTS | timeout | given | {"client_encoding": "UTF8"}
-        )
+        self.conninfo = make_conninfo("", **_DEFAULTS | given | {"client_encoding": "UTF8"})
         self._where = "".join(
             f", {word} {given[key]}"
             for key, word in (("dbname", "database"), ("host", "host"))

@@ -1,32 +1,55 @@
-"""Makes a store's tables on first use, and checks their format."""
+"""Makes a store's tables on first use, checks their format and brings them up to date."""
 
+from mailwright._common import deadline
+from mailwright._common.errors import StoreError
 from mailwright._stores.postgres.client.address import Address
 from mailwright._stores.postgres.client.connection import Connection
-from mailwright._stores.sql.database import FORMAT, SCHEMA, check_format
+from mailwright._stores.sql import schema
 
-_TABLES = SCHEMA.format(
-    serial="BIGINT GENERATED ALWAYS AS IDENTITY PRIMARY KEY", time="TIMESTAMPTZ"
-)
-_FORMAT = f"CREATE TABLE format (version INTEGER NOT NULL); INSERT INTO format VALUES ({FORMAT})"
+_SERIAL = "BIGINT GENERATED ALWAYS AS IDENTITY PRIMARY KEY"
+_FORMAT = "CREATE TABLE format (version INTEGER NOT NULL); INSERT INTO format VALUES (0);"
+
+# NOT NULL also stops a running process of format 1 from writing records with no checksum.
+_FINISH = f"""
+    ALTER TABLE records ALTER checksum SET NOT NULL;
+    UPDATE format SET version = {schema.FORMAT};
+    COMMIT;
+"""
 
 
 def use_store(connection: Connection, address: Address) -> None:
-    """Put a store's schema on the connection's search path, and make its tables if need be."""
-    name, lock = f'"{address.schema}"', address.key(".schema")
-    probe = f"""
+    """Put a store's schema on the connection's search path, with its tables ready."""
+    if connection.current_store and connection.current_store.schema == address.schema:
+        return
+    if _format(connection, address)[1] < schema.FORMAT:
+        # A session-level lock: only a transaction begun after the wait sees another's new tables.
+        lock = address.key(".schema")
+        timeout = f"SET LOCAL lock_timeout = {round(deadline.seconds() * 1000)};"
+        connection.script(f"{timeout} SELECT pg_advisory_lock({lock})")
+        has_schema, version = _format(connection, address)
+        if version < schema.FORMAT:
+            # IF NOT EXISTS would demand a right that the owner of a ready-made schema may lack.
+            create = "" if has_schema else f'CREATE SCHEMA "{address.schema}";'
+            tables = schema.script(version, serial=_SERIAL, time="TIMESTAMPTZ")
+            connection.script(f"BEGIN; {timeout} {create} {'' if version else _FORMAT} {tables}")
+            if version:
+                schema.add_checksums(lambda text, *row: connection.exchange([(text, row)])[0])
+            connection.script(_FINISH)
+        connection.script(f"SELECT pg_advisory_unlock({lock})")
+    connection.current_store = address
+
+
+def _format(connection: Connection, address: Address) -> tuple[bool, int]:
+    """Set the search path. Returns whether the schema exists, and its format: 0 with no tables."""
+    name = f'"{address.schema}"'
+    [(_, has_schema, has_tables)] = connection.script(f"""
         SELECT set_config('search_path', '{name}', false),
             to_regnamespace('{name}') IS NOT NULL, to_regclass('{name}.format') IS NOT NULL
-    """
-    [(_, has_schema, has_tables)] = connection.script(probe)
+    """)
     if not has_tables:
-        # A session-level lock: only a transaction begun after the wait sees another's new tables.
-        connection.script(f"SELECT pg_advisory_lock({lock})")
-        [(_, has_schema, has_tables)] = connection.script(probe)
-        if not has_tables:
-            # IF NOT EXISTS would demand a right that the owner of a ready-made schema may lack.
-            create = "" if has_schema else f"CREATE SCHEMA {name};"
-            connection.script(f"{create} {_TABLES} {_FORMAT}")
-        connection.script(f"SELECT pg_advisory_unlock({lock})")
-    for (version,) in connection.script("SELECT version FROM format"):
-        check_format(version, str(address))
-    connection.current_store = address
+        return has_schema, 0
+    [(version,)] = connection.script("SELECT max(version) FROM format WHERE version > 0")
+    if not version:
+        raise StoreError(f"the table format in {address} should hold the number of its format")
+    schema.check_format(version, str(address))
+    return has_schema, version

@@ -1,0 +1,58 @@
+"""Takes a `flock` by a deadline. A lock is never broken, since its holder may yet go on."""
+
+import contextlib
+import fcntl
+import os
+from pathlib import Path
+
+from mailwright._common import deadline
+from mailwright._common.errors import StoreTimeout
+from mailwright._common.system.fork import Descriptor
+
+
+def try_to_take(file: Descriptor) -> bool:
+    """Lock a file unless another has. It must be open for writing, or NFS refuses."""
+    try:
+        fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
+    except BlockingIOError:
+        return False
+    return True
+
+
+def take(file: Descriptor, path: str) -> None:
+    """Lock the file that was opened at `path`. This polls, because `flock` has no timeout."""
+    for _ in deadline.attempts():
+        if try_to_take(file):
+            return
+    raise timed_out(path)
+
+
+def timed_out(*paths: str) -> StoreTimeout:
+    """The error for a lock on one of these files, which names the processes that hold it."""
+    holders = ", ".join(map(_describe, _holders(paths))) or "a process that `lsof` can name"
+    return StoreTimeout(
+        f"gave up waiting for the lock on {paths[0]}, which is held by {holders}: "
+        "resume or end that process; nothing was changed"
+    )
+
+
+def _holders(paths: tuple[str, ...]) -> list[int]:
+    """The processes that Linux lists as holding a lock on these files: the writers, if any."""
+    pids: dict[str, set[int]] = {"WRITE": set(), "READ": set()}
+    with contextlib.suppress(OSError):
+        inodes = tuple(f":{Path(path).stat().st_ino}" for path in paths if Path(path).exists())
+        for line in Path("/proc/locks").read_text().splitlines():
+            # A holder's line is like "1: FLOCK ADVISORY WRITE 4242 fe:00:1234 0 EOF".
+            match line.split():
+                case [_, _, _, "WRITE" | "READ" as mode, pid, file, _, _] if file.endswith(inodes):
+                    pids[mode].add(int(pid))
+    return sorted(pid for pid in pids["WRITE"] or pids["READ"] - {os.getpid()} if pid > 0)
+
+
+def _describe(pid: int) -> str:
+    import psutil
+
+    with contextlib.suppress(psutil.Error):
+        process = psutil.Process(pid)
+        return f"process {pid} ({process.name()}, {process.status()})"
+    return f"process {pid}"
