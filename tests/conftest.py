@@ -1,5 +1,6 @@
 import os
 import shutil
+import signal
 import subprocess
 import sys
 
@@ -8,6 +9,20 @@ import pytest
 pytest_plugins = ["pytester", "postgres_server"]
 
 COMMAND_SECONDS = 900
+
+
+def pytest_addoption(parser):
+    parser.addoption("--every-case", action="store_true", help="Run whole what CI only samples.")
+
+
+@pytest.fixture
+def every_case(request):
+    return request.config.option.every_case
+
+
+def pytest_configure():
+    """A parent that ignores SIGINT passes that on, and the tests that press Ctrl-C would hang."""
+    signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
 @pytest.fixture(autouse=True)

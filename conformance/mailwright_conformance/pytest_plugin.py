@@ -1,7 +1,5 @@
 """Lets pytest run the suite. Every pytest run loads this, so until asked it only adds options."""
 
-import argparse
-
 import pytest
 
 
@@ -11,12 +9,11 @@ def pytest_addoption(parser: pytest.Parser) -> None:
         "--mailwright", action="store_true", help="Also run the suite, as [tool.mailwright] says."
     )
     group.addoption("--mailwright-backend", metavar="SPEC", help="Also run it on this backend.")
-    group.addoption("--mailwright-plan", help=argparse.SUPPRESS)
 
 
 def pytest_configure(config: pytest.Config) -> None:
     option = config.option
-    if option.mailwright or option.mailwright_backend or option.mailwright_plan:
+    if option.mailwright or option.mailwright_backend:
         from mailwright_conformance.runner.pytest_suite import Suite
 
         config.addinivalue_line("markers", "mailwright: a check of mailwright's conformance suite")

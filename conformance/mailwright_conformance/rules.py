@@ -2,9 +2,13 @@
 
 from collections.abc import Iterable
 from fnmatch import fnmatchcase
+from typing import Literal
 
 from mailwright_sim.protocol import Profile
 from mailwright_sim.protocol.errors import BackendError
+
+Side = Literal["mailbox", "sessions"]
+"""One of the two designs. A backend may offer either or both."""
 
 _GROUPS = {
     "mailbox": {
@@ -67,3 +71,12 @@ def declared_rules(profile: Profile) -> set[str]:
         return matching(profile.claims)
     except ValueError as error:
         raise BackendError(f"the handshake's `claims` is wrong: {error}") from None
+
+
+def sides_of(profile: Profile) -> list[Side]:
+    """The designs of which it declares a rule, or else those in which it offers a send."""
+    sends: dict[Side, str] = {"mailbox": "send", "sessions": "send_message"}
+    declared = declared_rules(profile)
+    return [side for side in sends if declared.intersection(PROFILES[side])] or [
+        side for side, op in sends.items() if op in profile.operations
+    ]

@@ -24,9 +24,10 @@ from cosmic_ray.mutating import mutate_code
 import mailwright
 from mailwright_conformance import backends
 from mailwright_conformance.checks import CheckContext, all_checks
-from mailwright_conformance.rules import RULES
+from mailwright_conformance.model.declared import DeclaredRules
+from mailwright_conformance.results.verdicts import check_verdict
 from mailwright_conformance.runner import preflight
-from mailwright_conformance.scenarios import RACE_CHECKS
+from mailwright_conformance.workloads.catalog import WORKLOADS
 from mailwright_sim.process.pool import Pool
 from mailwright_sim.protocol.errors import BackendError
 
@@ -38,8 +39,8 @@ SIDES = {
     **{f"sessions/_rules/{name}.py": {"sessions"} for name in SESSION_RULES},
 }
 # A pure rule does the same in every schedule, so races would add much time and few kills.
-RACES = {race.name for race in RACE_CHECKS}
-CHECKS = [check for name, check in all_checks().items() if name not in RACES]
+SEQUENTIAL = {workload.name for workload in WORKLOADS}
+CHECKS = [c for c in all_checks().values() if not c.searching or c.name in SEQUENTIAL]
 
 
 @dataclass(frozen=True)
@@ -91,14 +92,16 @@ def fate(package, mutant):
         with Pool(backends.resolve("files")) as pool:
             try:
                 preflight.inspect(pool)
-                return first_objection(CheckContext(pool, 0, 1, frozenset(RULES), "files"), mutant)
+                return first_objection(
+                    CheckContext(pool, 0, 1, DeclaredRules.of(pool.profile)), mutant
+                )
             except BackendError:
                 return "broke down"
 
 
 def first_objection(context, mutant):
     for check in [check for check in CHECKS if check.side in SIDES[mutant.file]]:
-        if (status := check.run(context).status) in {"fail", "inconclusive"}:
+        if (status := check_verdict(check.run_through(context))) in {"fail", "inconclusive"}:
             CHECKS.remove(check)
             CHECKS.insert(0, check)
             return "failed" if status == "fail" else "broke down"

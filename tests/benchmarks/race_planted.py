@@ -8,11 +8,9 @@ import sys
 from fnmatch import fnmatchcase
 
 from mailwright_conformance.planted import all_bugs, planted_backend
-from mailwright_conformance.rules import declared_rules
-from mailwright_conformance.scenarios import RACE_CHECKS
-from mailwright_conformance.scenarios.judging import judge_runs_by
+from mailwright_conformance.scenarios.built_in.catalog import RACE_CHECKS
+from mailwright_conformance.scenarios.searching import executor_for
 from mailwright_sim.process.pool import Pool
-from mailwright_sim.race.executor import Executor
 from mailwright_sim.race.search.explore import explore
 
 SEEDS = 20
@@ -26,12 +24,12 @@ BUGS = """
 
 def hunt(pool, rule, seed):
     """The scenario that broke the rule, and the schedules spent in it and in those before it."""
-    judge, spent = judge_runs_by(declared_rules(pool.profile)), 0
+    spent = 0
     for check in (check for check in RACE_CHECKS if check.rule == rule):
-        executor = Executor(pool, check.scenario(pool.profile), judge, check.level or "steps", seed)
+        executor = executor_for(pool, check.scenario(pool.profile), seed, check.level)
         search = explore(executor, check.budget())
         spent += search.schedules
-        if search.failed and search.failed.verdict.rule == rule:
+        if search.failed and rule in search.failed.violation.rules:
             return check.name, spent
     return None
 

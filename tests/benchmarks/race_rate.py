@@ -15,10 +15,10 @@ from pathlib import Path
 import frontrun
 
 from mailwright_conformance import backends
+from mailwright_conformance.model.declared import DeclaredRules
+from mailwright_conformance.model.judge import judge_execution
 from mailwright_conformance.planted.races_sqlite import Backend
-from mailwright_conformance.scenarios import SCENARIOS
-from mailwright_conformance.scenarios.judging import judge_runs_by
-from mailwright_sim.execution.history import Verdict
+from mailwright_conformance.scenarios.built_in.catalog import SCENARIOS
 from mailwright_sim.process.pool import Pool
 from mailwright_sim.race.executor import Executor
 from mailwright_sim.race.search.explore import Budget, explore
@@ -45,18 +45,17 @@ class Timings:
 
 
 def with_mailwright(level, seed):
-    timings, judge = Timings(), judge_runs_by(["delivery.once"])
+    timings, declared = Timings(), DeclaredRules(frozenset(["delivery.once"]))
 
-    def judge_and_go_on(run):
-        timings.note(failed=judge(run).outcome == "violated")
-        return Verdict("held")
+    def judge_and_go_on(execution):
+        timings.note(failed=bool(judge_execution(declared, execution)))
 
     with Pool(backends.resolve("planted:sqlite-select-then-delete")) as pool:
         executor = Executor(pool, SCENARIOS["claimers"](pool.profile), judge_and_go_on, level, seed)
         while not timings.ends or (
             not timings.first_failure and len(timings.ends) < MOST_STRESS_RUNS
         ):
-            explore(executor, Budget(SCHEDULES, systematic=SCHEDULES))
+            explore(executor, Budget(SCHEDULES, orders=SCHEDULES))
     return timings
 
 

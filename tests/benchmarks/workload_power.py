@@ -11,9 +11,10 @@ import statistics
 from dataclasses import dataclass, field
 from fnmatch import fnmatchcase
 
+from mailwright_conformance.model.declared import DeclaredRules
 from mailwright_conformance.planted import all_bugs, planted_backend
-from mailwright_conformance.rules import declared_rules
-from mailwright_conformance.workloads import WORKLOADS, run_workload
+from mailwright_conformance.workloads.catalog import WORKLOADS
+from mailwright_conformance.workloads.runner import run_workload
 from mailwright_sim.process.pool import Pool
 
 
@@ -29,15 +30,15 @@ def hunt(bug, seed):
     found = Hunt(bug.name, bug.rule)
     with Pool(planted_backend(bug.name, {})) as pool:
         for workload in WORKLOADS:
+            declared = DeclaredRules.of(pool.profile)
             while bug.rule in workload.rules and not workload.unmet(pool.profile):
-                judged = declared_rules(pool.profile).difference(found.others)
-                result = run_workload(workload, pool, seed, judged=judged)
-                if result.verdict.outcome != "violated":
+                if not (failures := run_workload(workload, pool, seed, 1, declared).failures):
                     break
-                if result.verdict.rule == bug.rule:
-                    found.steps = len(result.history.events)
+                if bug.rule in failures[0].rules:
+                    found.steps = len(failures[0].example.transcript.before)
                     return found
-                found.others.append(result.verdict.rule)
+                found.others.append(failures[0].rules[0])
+                declared = declared.past(failures[0].rules)
     return found
 
 

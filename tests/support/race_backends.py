@@ -98,6 +98,21 @@ class AllElsewhere(LockedElsewhere):
         self.folder = self.data
 
 
+class StampedElsewhere(LockedElsewhere):
+    """It also writes its pid into the store."""
+
+    def store(self, messages):
+        (self.folder / "pid").write_text(str(os.getpid()))
+        super().store(messages)
+
+
+class Logging(Sound):
+    def store(self, messages):
+        with (self.folder.parent / "log").open("a") as log:
+            print(messages, file=log)
+        super().store(messages)
+
+
 class Mapped(Sound):
     def open(self, folder, options, seed):
         super().open(folder, options, seed)
@@ -205,6 +220,10 @@ class StuckAfterAKill(Sound):
         (self.folder / "busy").rmdir()
 
 
+class StuckAndSaysNot(StuckAfterAKill):
+    claims = (*StuckAfterAKill.claims, "crash.unblocked")
+
+
 class Client(Sound):
     """Of a server on the socket `options["socket"]`, which does each request atomically."""
 
@@ -275,6 +294,24 @@ class Programmed:
 
     def _link(self, path, target):
         target.hardlink_to(path)
+
+    def _symlink(self, target, path):
+        path.symlink_to(target.name)
+
+    def _splice(self, path):
+        reading, writing = os.pipe()
+        os.write(writing, b"x")
+        with contextlib.closing(_Raw(path, os.O_WRONLY)) as file:
+            os.splice(reading, file.descriptor, 1)
+        os.close(reading)
+        os.close(writing)
+
+    def _copy(self, path, target):
+        with (
+            contextlib.closing(_Raw(path, os.O_RDONLY)) as source,
+            contextlib.closing(_Raw(target, os.O_WRONLY)) as file,
+        ):
+            return os.sendfile(file.descriptor, source.descriptor, 0, 100)
 
     def _lock(self, path):
         self.locks[path] = _Raw(path, os.O_RDONLY)

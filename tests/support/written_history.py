@@ -2,11 +2,13 @@
 
 import itertools
 
-from mailwright_conformance.model.judge import BUDGET_STATES, judge_by
+from mailwright_conformance.model.declared import DeclaredRules
+from mailwright_conformance.model.judge import BUDGET_STATES, judge_history
 from mailwright_conformance.rules import RULES, matching
 from mailwright_sim import protocol as p
 from mailwright_sim.clock import START_MS
 from mailwright_sim.execution.history import Call, Death, Drained, Fault, History
+from mailwright_sim.race.findings import Violation
 
 OK = p.Result()
 
@@ -64,14 +66,21 @@ class Written:
         position = next(self._positions)
         self.history.events.append(Drained(self.now_ms, position, [*recipients], [*sessions]))
 
-    def verdict(self, selected=RULES, budget_states=BUDGET_STATES):
-        return judge_by(set(selected), budget_states)(self.history)
+    def finding(self, budget_states=BUDGET_STATES):
+        return judge_history(DeclaredRules.of(self.history.profile), self.history, budget_states)
+
+    def violations(self):
+        """Each failure, as the judge finds it by going on past the one before."""
+        declared = DeclaredRules.of(self.history.profile)
+        while finding := judge_history(declared, self.history):
+            assert isinstance(finding, Violation), finding
+            yield finding
+            declared = declared.past(finding.rules)
 
     def blamed(self, selected=RULES):
-        """The rule that it breaks, or None. An inconclusive verdict fails the test."""
-        verdict = self.verdict(selected)
-        assert verdict.outcome != "inconclusive", verdict
-        return verdict.rule or None
+        """The first selected rule that it breaks, or None. A doubt fails the test."""
+        named = (rule for violation in self.violations() for rule in violation.rules)
+        return next((rule for rule in named if rule in selected), None)
 
 
 def sending(body):

@@ -1,62 +1,91 @@
-"""A check, and the decorator that makes one of a function."""
+"""What a check is, and the decorator that makes a scripted one of a function."""
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
-from typing import Any, Generic, Literal, TypeVar
+from typing import Any, Generic, TypeVar
 
 from mailwright_conformance.checks.driver import CheckFailed, Driver
-from mailwright_conformance.results.findings import Effort, Failure, Inapplicable, Outcome
+from mailwright_conformance.model.declared import DeclaredRules
+from mailwright_conformance.model.symptoms import SENTENCES, symptom_of
+from mailwright_conformance.results.findings import (
+    CheckResult,
+    Example,
+    Failure,
+    Inapplicable,
+    Work,
+)
+from mailwright_conformance.rules import Side
 from mailwright_sim.execution.world import World
 from mailwright_sim.process.pool import Pool
+from mailwright_sim.process.spawner import CannotStep
 from mailwright_sim.protocol import LimitName
-from mailwright_sim.show.events import recount
+from mailwright_sim.protocol.errors import BackendError
+from mailwright_sim.race.findings import Violation
+from mailwright_sim.show.transcript import Transcript
 
-Side = Literal["mailbox", "sessions"]
-S = TypeVar("S", bound=Driver)
+D = TypeVar("D", bound=Driver)
 CheckFunction = TypeVar("CheckFunction", bound=Callable[..., None])
 
 
 @dataclass(frozen=True)
 class CheckContext:
-    """What a check is run with. It may blame only `judged` rules. `spec` names the backend."""
+    """What a check is run with."""
 
     pool: Pool
     seed: int
     effort: int
-    judged: frozenset[str]
-    spec: str
+    declared: DeclaredRules
 
 
 @dataclass(frozen=True)
 class Check:
-    """No rule passes unless its `essential` checks apply to the backend.
-
-    What a `searching` check finds depends on the seed, and it may blame a rule outside `rules`.
-    """
+    """One test of a backend: a script, a search of schedules, or a generated workload."""
 
     name: str
     rules: tuple[str, ...]
+    """The rules whose verdicts rest on it."""
     side: Side
-    run: Callable[[CheckContext], Outcome]
+    run: Callable[[CheckContext], CheckResult]
     essential: bool = False
-    searching: bool = False
+    """Its rules cannot pass if it does not apply to the backend."""
+    may_break: frozenset[str] = frozenset()
+    """For a search: all rules that it can find broken."""
+    injects_faults: bool = False
+    edition: int = 1
+    """The edition of the suite that added it. See `Baseline`."""
 
-    def run_through(self, context: CheckContext) -> Outcome:
-        """A search stops at its first find. So that this hides no other, it runs again without."""
-        outcome = self.run(context)
-        left = context.judged.difference(failure.rule for failure in outcome.failures)
-        if self.searching and left < context.judged and not left.isdisjoint(self.rules):
-            further = self.run_through(replace(context, judged=left))
-            outcome.failures += further.failures
-            if further.status == "inconclusive":
-                outcome.status, outcome.reason = further.status, further.reason
-        return outcome
+    @property
+    def searching(self) -> bool:
+        """What a search finds depends on the seed and the effort."""
+        return bool(self.may_break)
+
+    def run_through(self, context: CheckContext) -> CheckResult:
+        """A search stops at its first failure. It then starts again, so as to hide no other."""
+        try:
+            result = self.run(context)
+        except Inapplicable as lack:
+            return CheckResult(lacks=str(lack))
+        except CannotStep as obstacle:
+            return CheckResult(no_stepping=f"processes cannot be stepped here ({obstacle})")
+        except BackendError as error:
+            return CheckResult(doubt=str(error))
+        if not (self.searching and result.failures):
+            return result
+        declared = context.declared.past(result.failures[0].rules)
+        # A baseline of the first edition lists only what a check found while its own rules stood.
+        if not declared.standing.isdisjoint(self.may_break if self.edition > 1 else self.rules):
+            further = self.run_through(replace(context, declared=declared))
+            result.failures += further.failures
+            result.doubt, result.cut_short_by = further.doubt, further.cut_short_by
+            if not result.doubt and further.is_up_to_chance and result.work and further.work:
+                result.work.schedules.setdefault("barrier", further.work.schedules["barrier"])
+        return result
 
 
-class ScriptedChecks(Generic[S]):
-    """Collects the functions that it decorates as checks."""
+class ScriptedChecks(Generic[D]):
+    """Collects the functions that it decorates as checks. Each is called with a new driver."""
 
-    def __init__(self, side: Side, driver: type[S]) -> None:
+    def __init__(self, side: Side, driver: type[D]) -> None:
         self.checks: list[Check] = []
         self._side = side
         self._driver = driver
@@ -69,39 +98,42 @@ class ScriptedChecks(Generic[S]):
         limits: Mapping[LimitName, int] | None = None,
         optional: bool = False,
         switch_on: bool = True,
+        edition: int = 1,
     ) -> Callable[[CheckFunction], CheckFunction]:
         """`each` makes one check for each value. `limits` are set where the backend lets us."""
 
-        def add(script: Callable[..., None], name: str, *arguments: object) -> None:
-            def run(context: CheckContext) -> Outcome:
-                settable = context.pool.profile.limits
-                chosen = {k: v for k, v in (limits or {}).items() if settable.get(k) == "settable"}
-                with World(
-                    context.pool, limits=chosen, seed=context.seed, switch_on=switch_on
-                ) as world:
-                    return _play(rule, world, lambda: script(self._driver(world), *arguments))
+        def add(function: Callable[..., None], name: str, *arguments: object) -> None:
+            def run(context: CheckContext) -> CheckResult:
+                pool, offered = context.pool, context.pool.profile.limits
+                chosen = {k: v for k, v in (limits or {}).items() if offered.get(k) == "settable"}
+                with World(pool, limits=chosen, seed=context.seed, switch_on=switch_on) as world:
+                    failures = _failures(
+                        rule, world, lambda: function(self._driver(world), *arguments)
+                    )
+                doubt = str(world.failed_to_close or "")
+                work = Work(requests=len(world.history.events))
+                return CheckResult(work=work, failures=failures, doubt=doubt)
 
-            self.checks.append(Check(name, (rule,), self._side, run, essential=not optional))
+            # A check that was added later must not turn a rule that passed into `not-claimed`.
+            essential = not optional and edition == 1
+            self.checks.append(Check(name, (rule,), self._side, run, essential, edition=edition))
 
-        def decorate(script: CheckFunction) -> CheckFunction:
-            name = script.__name__.replace("_", "-")
+        def decorate(function: CheckFunction) -> CheckFunction:
+            name = function.__name__.replace("_", "-")
             if each is None:
-                add(script, name)
+                add(function, name)
             for label, value in (each or {}).items():
-                add(script, f"{name}:{label}", value)
-            return script
+                add(function, f"{name}:{label}", value)
+            return function
 
         return decorate
 
 
-def _play(rule: str, world: World, script: Callable[[], None]) -> Outcome:
-    failures = []
+def _failures(rule: str, world: World, script: Callable[[], None]) -> list[Failure]:
     try:
         script()
-    except Inapplicable as lack:
-        return Outcome("inapplicable", str(lack))
-    except CheckFailed as violation:
-        story = recount(world.history.events)
-        failures.append(Failure(rule, violation.expected, violation.actual, story))
-    effort = Effort(requests=len(world.history.events))
-    return Outcome("fail" if failures else "pass", failures=failures, effort=effort)
+    except CheckFailed as failed:
+        symptom, summary = failed.harm or (symptom_of(rule), SENTENCES[rule])
+        violation = Violation((rule,), symptom, summary, failed.expected, failed.actual)
+        return [Failure(violation, Example(Transcript.of_events(world.history.events)))]
+    return []

@@ -1,10 +1,9 @@
 """What a scripted check works with: requests that have to end a certain way."""
 
 import itertools
-import time
-from collections.abc import Callable
 from typing import Any, TypeVar
 
+from mailwright_conformance.model.base import Harm
 from mailwright_conformance.results.findings import Inapplicable
 from mailwright_conformance.rules import declared_rules
 from mailwright_sim.execution.history import Call
@@ -20,17 +19,21 @@ UNTRUSTED = Taint(private=False, untrusted=True)
 BOTH = Taint(private=True, untrusted=True)
 TAINTS = {"clean": CLEAN, "private": PRIVATE, "untrusted": UNTRUSTED, "both": BOTH}
 
-_DEATH_NOTICE_SECONDS = 3
-
 
 class CheckFailed(Exception):
-    def __init__(self, expected: str, actual: str) -> None:
+    """A reply was not what the check's rule demands."""
+
+    def __init__(self, expected: str, actual: str, harm: Harm | None = None) -> None:
+        self.harm = harm
         self.expected = expected
         self.actual = actual
 
 
 class Driver:
-    """A check need not list what it needs: asking for what the backend lacks ends it."""
+    """Makes a scripted check's requests, and raises CheckFailed at a reply that it did not expect.
+
+    A check need not list what it needs: asking for what the backend lacks raises Inapplicable.
+    """
 
     def __init__(self, world: World) -> None:
         self.world = world
@@ -104,15 +107,6 @@ class Driver:
         if self.profile.handover == "lease":
             assert self.profile.lease_ms
             self.advance(self.profile.lease_ms + 1)
-
-    def once_death_is_seen(self, look: Callable[[], T], seen: Callable[[T], object]) -> T:
-        """Look until a kill shows. A server needs a moment to see that a connection has gone."""
-        deadline = time.monotonic() + _DEATH_NOTICE_SECONDS
-        pause_seconds = 0.002
-        while not seen(found := look()) and time.monotonic() < deadline:
-            time.sleep(pause_seconds)
-            pause_seconds *= 2
-        return found
 
 
 def either(first: Taint, second: Taint) -> Taint:

@@ -1,81 +1,96 @@
-"""The race scenarios and the generated workloads, as checks."""
+"""The scenarios and the generated workloads, as checks."""
 
+from collections.abc import Collection
 from functools import partial
 
 from mailwright_conformance.checks.check import Check, CheckContext
-from mailwright_conformance.results.findings import Effort, Failure, Inapplicable, Outcome
-from mailwright_conformance.scenarios import (
-    RACE_CHECKS,
-    CannotStep,
-    RaceCheck,
-    run_race_check,
-)
-from mailwright_conformance.workloads import WORKLOADS, Workload, run_workload
-from mailwright_sim.execution.history import Verdict
-from mailwright_sim.show.events import recount
+from mailwright_conformance.results.findings import CheckResult
+from mailwright_conformance.rules import PROFILES, Side, matching
+from mailwright_conformance.scenarios.built_in.catalog import RACE_CHECKS
+from mailwright_conformance.scenarios.built_in.race_check import RaceCheck
+from mailwright_conformance.scenarios.generated.families import FAMILIES, Family
+from mailwright_conformance.scenarios.searching import executor_for, result_of_searches
+from mailwright_conformance.workloads.catalog import WORKLOADS, Workload
+from mailwright_conformance.workloads.runner import run_workload
+from mailwright_sim.race.search.explore import explore
+from mailwright_sim.stepping.step import IO_FAULTS, FaultKind
 
-_WORKLOAD_STORY_STEPS = 30
+_NEEDS_FAULTS = {"crash.send", "fault.honest"}
+_ONLY_SCRIPTED = {"text.framing", "roster.exact"}
+_NO_MATTER_OF_ORDER = matching(
+    [
+        *("address.*", "cap.body", "cap.message", "delivery.label", "delivery.stopping"),
+        *("text.exact", "switch.planning", "taint.partial", "reach.terminal", "reach.dormant"),
+        *("ledger.retention", "clock.steps"),
+    ]
+)
+_HARDENING = {
+    "mailbox": set(PROFILES["hardened"]) - {"taint.sessions", "hops.start"},
+    "sessions": set(PROFILES["hardened"]) - {"store.poison", "taint.partial", "wake.never-missed"},
+}
 
 
 def searches() -> list[Check]:
-    races = [
-        Check(
-            race.name,
-            (race.rule,),
-            "sessions" if "send_message" in race.operations else "mailbox",
-            partial(_race, race),
-            searching=True,
+    races = []
+    for race in RACE_CHECKS:
+        side: Side = "sessions" if "send_message" in race.operations else "mailbox"
+        races.append(
+            Check(
+                race.name,
+                (race.rule,),
+                side,
+                partial(_race, race),
+                may_break=_raced_rules(side, race.faults),
+                injects_faults=bool(race.faults) or race.rule == "crash.unblocked",
+            )
         )
-        for race in RACE_CHECKS
-    ]
     workloads = [
-        Check(each.name, each.rules, each.side, partial(_generate, each), searching=True)
+        Check(
+            each.name,
+            each.rules,
+            each.side,
+            partial(_generate, each),
+            may_break=_modelled_rules(each.side),
+            edition=each.edition,
+        )
         for each in WORKLOADS
     ]
-    return races + workloads
-
-
-def _race(race: RaceCheck, context: CheckContext) -> Outcome:
-    try:
-        report = run_race_check(
-            context.pool, race, context.seed, context.effort, context.spec, context.judged
+    families = [
+        Check(
+            each.name,
+            each.rules,
+            each.side,
+            partial(_search, each),
+            may_break=_raced_rules(each.side, each.faults),
+            injects_faults=bool(each.faults),
+            edition=2,
         )
-    except Inapplicable as lack:
-        return Outcome("inapplicable", str(lack))
-    except CannotStep as obstacle:
-        return Outcome("skipped", f"processes cannot be stepped here ({obstacle})")
-    by_level = {report.level: report.schedules - report.unpaused, "barrier": report.unpaused}
-    schedules: dict[str, int] = {level: count for level, count in by_level.items() if count}
-    effort = Effort(schedules=schedules, exhausted=report.exhausted)
-    if found := report.failure:
-        return _outcome(
-            report.verdict, effort, found.story(verdict=False), found.replay.dumps(), found.html()
-        )
-    return _outcome(report.verdict, effort)
+        for each in FAMILIES
+    ]
+    return races + workloads + families
 
 
-def _generate(workload: Workload, context: CheckContext) -> Outcome:
-    if lack := workload.unmet(context.pool.profile):
-        return Outcome("inapplicable", lack)
-    result = run_workload(workload, context.pool, context.seed, context.effort, context.judged)
-    effort = Effort(requests=result.requests, workloads=result.runs, reached=dict(result.reached))
-    if not result.history:
-        return _outcome(result.verdict, effort)
-    limits = "".join(f"with {name} = {value}\n" for name, value in result.history.limits.items())
-    story = limits + recount(result.history.events, _WORKLOAD_STORY_STEPS)
-    return _outcome(result.verdict, effort, story)
+def _modelled_rules(side: Side) -> frozenset[str]:
+    """All that the model can find broken in an execution with no fault."""
+    return frozenset({*PROFILES[side], *_HARDENING[side]} - _NEEDS_FAULTS - _ONLY_SCRIPTED)
 
 
-def _outcome(
-    verdict: Verdict,
-    effort: Effort,
-    story: str = "",
-    replay: str | None = None,
-    page: str | None = None,
-) -> Outcome:
-    if verdict.outcome == "held":
-        return Outcome("pass", effort=effort)
-    if verdict.outcome == "inconclusive":
-        return Outcome("inconclusive", verdict.actual, effort=effort)
-    failure = Failure(verdict.rule, verdict.expected, verdict.actual, story, replay, page)
-    return Outcome("fail", failures=[failure], effort=effort)
+def _raced_rules(side: Side, faults: Collection[FaultKind]) -> frozenset[str]:
+    rules = _modelled_rules(side) - _NO_MATTER_OF_ORDER
+    if "kill" in faults:
+        rules |= {"crash.send"}
+    return rules | {"fault.honest"} if set(faults) & set(IO_FAULTS) else rules
+
+
+def _race(race: RaceCheck, context: CheckContext) -> CheckResult:
+    scenario = race.scenario(context.pool.profile)
+    executor = executor_for(context.pool, scenario, context.seed, race.level, context.declared)
+    return result_of_searches([(executor, explore(executor, race.budget(context.effort)))])
+
+
+def _generate(workload: Workload, context: CheckContext) -> CheckResult:
+    return run_workload(workload, context.pool, context.seed, context.effort, context.declared)
+
+
+def _search(family: Family, context: CheckContext) -> CheckResult:
+    return family.search(context.pool, context.seed, context.effort, context.declared)

@@ -63,3 +63,18 @@ def try_forgeries(driver: Driver, shown: Callable[[str], str | None]) -> None:
             f"no line of an envelope survives in a body, after the line break {line_break!r}",
             forged,
         )
+
+
+def try_forged_field(
+    driver: Driver, field: str, envelope: str, shown: Callable[[str], str | None]
+) -> None:
+    """Put an envelope's first and last line into a field, and see that they come out as no lines.
+
+    `envelope` is that of a message whose body is `plainwords`. `shown` is as for `try_forgeries`.
+    """
+    lines = [line for line in envelope.splitlines() if line.strip() and "plainwords" not in line]
+    for line_break in LINE_BREAKS:
+        text = shown(line_break.join([_START, *lines[:1], *lines[-1:], _END])) or ""
+        insides = re.findall(f"{_START}(.*?){_END}", text, re.DOTALL)
+        forged = sorted({line for each in insides for line in each.splitlines()} & set(lines))
+        driver.require(not forged, f"no envelope line in a {field}, after {line_break!r}", forged)

@@ -6,35 +6,29 @@ from pathlib import Path
 from typing import Any
 
 import click
-from rich.console import Console
 from rich.progress import BarColumn, MofNCompleteColumn, Progress, TimeElapsedColumn
 
 from mailwright_conformance import backends
-from mailwright_conformance.commands.options import (
-    HELD,
-    CannotJudge,
-    backend_errors_reported,
-    options_option,
-    parse_options,
-)
+from mailwright_conformance.commands.command import Command, options_option
 from mailwright_conformance.reports import terminal
-from mailwright_conformance.reports.files import write_reports
-from mailwright_conformance.reports.masking import without_passwords
+from mailwright_conformance.reports.files import clear_reports, write_reports
+from mailwright_conformance.reports.output import console, say
 from mailwright_conformance.reports.text import tell_backend
 from mailwright_conformance.results import baseline
-from mailwright_conformance.results.findings import Outcome
-from mailwright_conformance.results.settings import Settings, SettingsError, choose
+from mailwright_conformance.results.findings import CheckResult
+from mailwright_conformance.results.plan import Plan
+from mailwright_conformance.results.settings import SettingsError, invoke
 from mailwright_conformance.results.tally import Tally
-from mailwright_conformance.runner.planning import Plan, make_plan
-from mailwright_conformance.runner.sealed import SuiteCrashed, run_sealed
-from mailwright_sim.text import printable
+from mailwright_conformance.results.verdicts import Verdict, worst
+from mailwright_conformance.runner.check_runner import run_checks, tell_own_error
+from mailwright_conformance.runner.planning import make_plan
 
 _FILE = click.Path(dir_okay=False)
 _POSITIVE = click.IntRange(min=1)
 _PROGRESS_LINES = 4
 
 
-@click.command(short_help="Judge a backend by the rules.")
+@click.command(cls=Command, short_help="Judge a backend by the rules.")
 @click.option("--backend", metavar="SPEC", help=f"{backends.FORMS}.  [default: files]")
 @options_option
 @click.option("--profile", metavar="NAME", multiple=True, help="mailbox, sessions or hardened.")
@@ -50,7 +44,7 @@ _PROGRESS_LINES = 4
 @click.option(
     "--timeout",
     metavar="SECONDS",
-    type=click.FloatRange(0, 86_400, min_open=True),
+    type=float,
     help="For each reply.  [default: 10]",
 )
 @click.option("--baseline", type=_FILE, help="Known failures.")
@@ -64,82 +58,68 @@ _PROGRESS_LINES = 4
     help="Save failing schedules here.  [default: beside a report]",
 )
 @click.option("--traffic-log", type=_FILE, help="Write every request and reply.")
-@click.pass_context
-def check(context: click.Context, /, write_baseline: bool, **flags: Any) -> None:
+def check(write_baseline: bool, **flags: Any) -> Verdict:
     """Judge a backend by the rules that it claims.
 
-    Exits 0 if they held, 1 on a violation, and 2 if they could not be judged. Settings can also
+    Exits 0 if they held, 1 if one is broken, and 2 if they could not be judged. Settings can also
     stand in [tool.mailwright] of pyproject.toml.
     """
     began = time.monotonic()
-    console = Console(highlight=False, markup=False, emoji=False)
-    try:
-        tally = _run(_plan(flags, write_baseline), console)
-        terminal.show(tally, console, time.monotonic() - began)
-        for path in write_reports(tally):
-            console.print(f"Saved for `mailwright replay`: {path}", soft_wrap=True)
-        context.exit(_record(tally, console) if write_baseline else tally.exit_status)
-    except SettingsError as error:
-        raise CannotJudge(printable(without_passwords(str(error)))) from None
-    except OSError as error:
-        raise CannotJudge(f"{error.strerror}: {error.filename}") from None
+    tally = _run(_plan(flags, write_baseline))
+    replays, errors = write_reports(tally)
+    terminal.show(tally, time.monotonic() - began)
+    for path in replays:
+        say(f"Saved for `mailwright replay`: {path}")
+    for error in errors:
+        say(f"Error: {tell_own_error(error)}", err=True)
+    verdict = _record(tally) if write_baseline else tally.verdict
+    return worst([verdict, Verdict.INCONCLUSIVE]) if errors else verdict
 
 
 def _plan(flags: dict[str, Any], write_baseline: bool) -> Plan:
-    flags["options"] = parse_options(flags["options"])
     given = {
         name: list(value) if isinstance(value, tuple) else value
         for name, value in flags.items()
         if value is not None and value is not False and value != ()
     }
-    invocation = choose(given, Path.cwd())
+    invocation = invoke(given, Path.cwd())
     if write_baseline and not invocation.settings.baseline:
         raise SettingsError("--write-baseline needs --baseline FILE")
-    _clear_outputs(invocation.settings)
-    with backend_errors_reported():
-        return make_plan(invocation, for_baseline=write_baseline)
+    clear_reports(invocation.settings)
+    return make_plan(invocation, for_baseline=write_baseline)
 
 
-def _clear_outputs(settings: Settings) -> None:
-    """An unwritable path fails now, and no earlier run's report can pass for this one's."""
-    names = [settings.json, settings.junit, settings.html, settings.traffic_log]
-    outputs = [Path(name) for name in names if name]
-    for path in outputs:
-        if [*outputs, Path(settings.baseline or "")].count(path) > 1:
-            raise SettingsError(f"{path} is named for two purposes")
-    for path in outputs:
-        path.parent.mkdir(parents=True, exist_ok=True)
-        path.write_bytes(b"")
-        if path.is_file() and not path.is_symlink():
-            path.unlink()
-
-
-def _run(plan: Plan, console: Console) -> Tally:
-    source = f", with settings from {plan.invocation.source}" if plan.invocation.source else ""
-    console.print(f"Checking {tell_backend(plan)}{printable(source)}", soft_wrap=True)
-    outcomes: dict[str, Outcome] = {}
-    total, log = len(plan.checks), Console(stderr=True, highlight=False, markup=False)
+def _run(plan: Plan) -> Tally:
+    say(f"Checking {tell_backend(plan)}")
+    results: dict[str, CheckResult] = {}
+    total, log = len(plan.checks), console(err=True)
     columns = BarColumn(), MofNCompleteColumn(), TimeElapsedColumn()
-    bar = Progress(*columns, console=log, transient=True, disable=not log.is_terminal)
+    # It has no thread of its own, since workers are forked while it shows.
+    bar = Progress(
+        *columns,
+        console=log,
+        transient=True,
+        auto_refresh=False,
+        redirect_stdout=False,
+        redirect_stderr=False,
+        disable=not log.is_terminal,
+    )
     try:
-        with bar, contextlib.closing(run_sealed(plan)) as results:
-            for name, outcome in bar.track(results, total):
-                outcomes[name] = outcome
-                if bar.disable and len(outcomes) % (total // _PROGRESS_LINES + 1) == 0:
-                    log.print(f"{len(outcomes)} of {total} checks done")
-    except SuiteCrashed as crash:
-        log.print(f"The suite itself failed:\n{printable(without_passwords(str(crash)))}")
+        with bar, contextlib.closing(run_checks(plan)) as ended:
+            for name, result in bar.track(ended, total):
+                results[name] = result
+                if bar.disable and len(results) % (total // _PROGRESS_LINES + 1) == 0:
+                    say(f"{len(results)} of {total} checks done", err=True)
     except KeyboardInterrupt:
-        log.print("Interrupted.")
-    return Tally(plan, outcomes)
+        say("Interrupted.", err=True)
+    return Tally(plan, results)
 
 
-def _record(tally: Tally, console: Console) -> int:
-    settings = tally.plan.settings
+def _record(tally: Tally) -> Verdict:
+    settings, entries = tally.plan.settings, tally.baseline_entries()
     assert settings.baseline
-    if any(outcome.status == "inconclusive" for outcome in tally.outcomes.values()):
-        raise CannotJudge("the baseline was not written, as some checks were inconclusive")
-    entries = tally.baseline_entries()
+    if entries is None:
+        raise SettingsError("the baseline was not written, as some checks were inconclusive")
     baseline.save(Path(settings.baseline), entries, settings.seed, settings.effort)
-    console.print(f"Known failures in {settings.baseline}: {len(entries)}", soft_wrap=True)
-    return HELD
+    say(f"Known failures in {settings.baseline}: {len(entries)}")
+    return Verdict.KNOWN_FAILURE

@@ -5,35 +5,23 @@ from fnmatch import fnmatchcase
 
 import click
 
-from mailwright_conformance.commands.options import (
-    HELD,
-    UNJUDGED,
-    VIOLATED,
-    CannotJudge,
-    backend_errors_reported,
-    options_option,
-    parse_options,
-    seed_option,
-)
+from mailwright_conformance.commands.command import Command, options_option, seed_option
 from mailwright_conformance.planted import Bug, all_bugs
+from mailwright_conformance.reports.output import say
+from mailwright_conformance.results.settings import SettingsError
+from mailwright_conformance.results.verdicts import Verdict
 from mailwright_conformance.rules import RULES
 from mailwright_conformance.runner.detection import detect
 
 
-@click.command(short_help="Test the suite on backends with planted bugs.")
+@click.command(cls=Command, short_help="Test the suite on backends with planted bugs.")
 @click.argument("patterns", metavar="[GLOB]...", nargs=-1)
 @click.option("--list", "list_only", is_flag=True, help="Describe the bugs, and run nothing.")
 @options_option
 @seed_option
-@click.pass_context
 def planted(
-    context: click.Context,
-    /,
-    patterns: tuple[str, ...],
-    list_only: bool,
-    options: tuple[str, ...],
-    seed: int,
-) -> None:
+    patterns: tuple[str, ...], list_only: bool, options: dict[str, str], seed: int
+) -> Verdict:
     """Run the default checks on each planted bug, and print the detection table in Markdown.
 
     GLOB picks bugs by name or by rule. Exits 1 if a bug was missed, else 2 if one could not run.
@@ -41,25 +29,23 @@ def planted(
     bugs = _chosen(patterns)
     if list_only:
         for bug in bugs:
-            click.echo(f"{bug.name:<32}{bug.rule:<20}{bug.summary}")
-        return
-    settings = parse_options(options)
+            say(f"{bug.name:<32}{bug.rule:<20}{bug.summary}")
+        return Verdict.PASS
     missed = unrun = 0
-    click.echo("| bug | what is wrong | rule named | found by | effort |\n" + "| --- " * 5 + "|")
+    say("| bug | what is wrong | rule named | found by | effort |\n" + "| --- " * 5 + "|")
     for bug in bugs:
-        if lack := _lack(bug, settings):
+        if lack := _lack(bug, options):
             unrun += 1
             result = f"not run | needs {lack} |"
         else:
-            with backend_errors_reported():
-                found = detect(bug, seed, settings)
+            found = detect(bug, seed, options)
             missed += not found
             result = (
-                f"`{bug.rule}` | {found.check} | {found.tell_effort()}" if found else "MISSED | |"
+                f"`{bug.rule}` | {found.check} | {found.tell_work()}" if found else "MISSED | |"
             )
-        click.echo(f"| `{bug.name}` | {bug.summary} | {result} |")
-    click.echo(f"\nCaught {len(bugs) - missed - unrun} of {len(bugs)} planted bugs.")
-    context.exit(VIOLATED if missed else UNJUDGED if unrun else HELD)
+        say(f"| `{bug.name}` | {bug.summary} | {result} |")
+    say(f"\nCaught {len(bugs) - missed - unrun} of {len(bugs)} planted bugs.")
+    return Verdict.FAIL if missed else Verdict.INCONCLUSIVE if unrun else Verdict.PASS
 
 
 def _chosen(patterns: tuple[str, ...]) -> list[Bug]:
@@ -69,7 +55,7 @@ def _chosen(patterns: tuple[str, ...]) -> list[Bug]:
     bugs = sorted(all_bugs().values(), key=lambda bug: RULES.index(bug.rule))
     for pattern in patterns:
         if not any(fits(bug, pattern) for bug in bugs):
-            raise CannotJudge(f"no planted bug matches {pattern!r}: --list has them")
+            raise SettingsError(f"no planted bug matches {pattern!r}: --list has them")
     return [bug for bug in bugs if any(fits(bug, pattern) for pattern in patterns or ["*"])]
 
 

@@ -1,81 +1,69 @@
 """`mailwright race`: search a scenario's schedules."""
 
-import multiprocessing
-import os
+import contextlib
+import itertools
 import re
 import shlex
-import signal
-import sys
-import threading
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 from typing import get_args
 
 import click
-from rich.console import Console
 
-from mailwright_conformance.commands import racing
-from mailwright_conformance.commands.options import (
-    CannotJudge,
+from mailwright_conformance import backends
+from mailwright_conformance.commands import scenario_arguments
+from mailwright_conformance.commands.command import (
+    Command,
     backend_option,
-    choose_backend,
     options_option,
     seed_option,
 )
-from mailwright_conformance.reports.masking import without_passwords
+from mailwright_conformance.reports import text
+from mailwright_conformance.reports.output import console, say, write_file
+from mailwright_conformance.results.findings import CheckResult
+from mailwright_conformance.results.settings import SettingsError
+from mailwright_conformance.results.verdicts import Verdict, check_verdict
 from mailwright_conformance.runner import preflight
-from mailwright_conformance.scenarios import RACE_CHECKS, CannotStep
-from mailwright_conformance.scenarios.judging import judge_for
+from mailwright_conformance.runner.workers import run_in_workers
+from mailwright_conformance.scenarios.built_in.catalog import RACE_CHECKS
+from mailwright_conformance.scenarios.searching import executor_for, result_of_searches
 from mailwright_sim.execution.scenario import Scenario
 from mailwright_sim.process.backend import Backend
 from mailwright_sim.process.pool import Pool
-from mailwright_sim.race.executor import LEVELS, Level
-from mailwright_sim.race.search.explore import Budget, Search, Shard, Strategy
-from mailwright_sim.race.search.report import Report, best_level
-from mailwright_sim.race.search.report import race as search_schedules
-from mailwright_sim.show.transcript import headline
-from mailwright_sim.text import printable
+from mailwright_sim.race.executor import Executor, Level
+from mailwright_sim.race.search.explore import Budget, SearchResult, Shard, Strategy, explore
 
 
 @dataclass(frozen=True)
-class _Job:
+class _SharedSearch:
+    """What a worker process needs in order to do its part of a search."""
+
     backend: Backend
-    spec: str
     scenario: Scenario
-    budget: Budget
     seed: int
     level: Level
+    budget: Budget
 
-    def run(
-        self, pool: Pool, shard: Shard, progress: Callable[[Search], None] | None = None
-    ) -> Report:
-        report = search_schedules(
-            pool,
-            self.scenario,
-            judge_for(pool.profile, self.scenario),
-            self.budget,
-            seed=self.seed,
-            level=self.level,
-            shard=shard,
-            backend=self.spec,
-            progress=progress,
-        )
-        return report.masked(without_passwords)
+    @contextlib.contextmanager
+    def executor(self) -> Iterator[Executor]:
+        with backends.open_pool(self.backend, self.seed) as pool:
+            yield executor_for(pool, self.scenario, self.seed, self.level)
 
-    def run_apart(self, shard: Shard) -> Report:
-        with Pool(self.backend) as pool:
-            return self.run(pool, shard)
+    @contextlib.contextmanager
+    def worker(self) -> Iterator[Callable[[Shard], SearchResult]]:
+        with self.executor() as executor:
+            yield lambda shard: explore(executor, self.budget, shard)
 
 
-def _parse_shard(_: object, __: object, text: str) -> Shard:
-    match = re.fullmatch(r"(\d{1,6})/(\d{1,6})", text.strip())
+def _parse_shard(_: object, __: object, given: str) -> Shard:
+    match = re.fullmatch(r"(\d{1,6})/(\d{1,6})", given.strip())
     if not (match and 1 <= int(match[1]) <= int(match[2])):
         raise click.BadParameter("expected I/N with I from 1 to N, such as 2/4")
     return Shard(int(match[1]) - 1, int(match[2]))
 
 
-@click.command(epilog=racing.BUILT_IN)
+@click.command(cls=Command, epilog=scenario_arguments.BUILT_IN)
 @click.argument("scenario")
 @backend_option
 @options_option
@@ -90,16 +78,18 @@ def _parse_shard(_: object, __: object, text: str) -> Shard:
 @click.option(
     "--strategy", type=click.Choice(get_args(Strategy)), default="auto", show_default=True
 )
-@click.option("--level", type=click.Choice(LEVELS), help="Insist on this level of control.")
+@click.option(
+    "--level", type=click.Choice(get_args(Level)), help="Insist on this level of control."
+)
 @click.option("--shard", default="1/1", metavar="I/N", callback=_parse_shard, help="Do one part.")
 @click.option("-n", "--workers", type=click.IntRange(1, 256), default=1, help="Processes to use.")
-@racing.output_option("--save", "Write a failure as a replay file.")
-@racing.html_option
-@racing.verbose_option
+@scenario_arguments.output_option("--save", "Write a failure as a replay file.")
+@scenario_arguments.html_option
+@scenario_arguments.verbose_option
 def race(
     scenario: str,
     spec: str,
-    options: tuple[str, ...],
+    options: dict[str, str],
     seed: int,
     schedules: int,
     strategy: Strategy,
@@ -109,84 +99,70 @@ def race(
     save: Path | None,
     html: Path | None,
     verbose: bool,
-) -> None:
+) -> Verdict:
     """Search the schedules of SCENARIO for one that breaks a rule.
 
     SCENARIO is a built-in name, a .toml file or a .py file.
     """
-    find, backend = racing.find_scenario(scenario), choose_backend(spec, options)
+    find, backend = scenario_arguments.find_scenario(scenario), backends.resolve(spec, options)
     if save and Path(scenario).exists() and save.exists() and save.samefile(scenario):
-        raise CannotJudge("--save would overwrite the scenario")
-    with racing.obstacles_reported(), Pool(backend) as pool:
+        raise SettingsError("--save would overwrite the scenario")
+    budget, result = Budget.of(schedules, strategy), None
+    with backends.open_pool(backend, seed) as pool:
         preflight.inspect(pool)
-        chosen, budget = find(pool.profile), Budget.of(schedules, strategy)
-        job = _Job(backend, spec, chosen, budget, seed, level or _level_for(scenario, pool))
-        report = _alone(job, pool, shard) if workers == 1 else _shared(job, shard.split(workers))
-    _deliver(report, chosen, save, html, verbose=verbose)
-    sys.exit(racing.STATUSES[report.verdict.outcome])
+        executor = executor_for(pool, find(pool.profile), seed, level or _level_for(scenario, pool))
+        if workers == 1:
+            result = _alone(executor, budget, shard)
+    search = _SharedSearch(backend, executor.scenario, seed, executor.level, budget)
+    result = result or _shared(search, shard.split(workers))
+    example = text.example_of(result)
+    if save and example:
+        write_file(save, str(example.replay))
+    scenario_arguments.show(result, html, verbose=verbose)
+    say(f"{executor.scenario.name}: {text.tell_search(result)}.")
+    if not example:
+        for unwritten in filter(None, (save, html)):
+            say(f"No schedule failed, so {unwritten} was not written.", err=True)
+    elif save:
+        flags = text.backend_flags(None if backends.is_ours(spec) else backend.label, options)
+        say(f"Run it again: {shlex.join(['mailwright', 'replay', str(save), *flags])}")
+    else:
+        say("--save FILE keeps this schedule for `mailwright replay`.")
+    return check_verdict(result)
 
 
-def _level_for(name: str, pool: Pool) -> Level:
+def _level_for(name: str, pool: Pool) -> Level | None:
+    """The level that a built-in scenario insists on, if it does."""
     check = next((check for check in RACE_CHECKS if check.name == name), None)
-    if check and check.level:
-        return check.level
-    if pool.why_no_stepping:
-        if check and check.needs_stepping:
-            raise CannotStep(pool.why_no_stepping)
-        click.echo(f"Not stepping: {pool.why_no_stepping}.", err=True)
-    return best_level(pool)
+    level = check.level if check else None
+    if not level and pool.why_no_stepping:
+        say(f"Not stepping: {pool.why_no_stepping}.", err=True)
+    return level
 
 
-def _alone(job: _Job, pool: Pool, shard: Shard) -> Report:
-    with Console(stderr=True).status("starting") as status:
+def _alone(executor: Executor, budget: Budget, shard: Shard) -> CheckResult:
+    with console(err=True).status("starting") as status:
 
-        def progress(search: Search) -> None:
+        def progress(search: SearchResult) -> None:
             # `status.update` would redraw the line for every schedule.
             status.renderable.text = "shrinking" if search.failed else f"{search.schedules:,} tried"
 
-        return job.run(pool, shard, progress)
+        return result_of_searches([(executor, explore(executor, budget, shard, progress=progress))])
 
 
-def _shared(job: _Job, shards: list[Shard]) -> Report:
-    reports = []
-    with multiprocessing.get_context("spawn").Pool(len(shards), _end_with_parent) as workers:
-        for report in workers.imap(job.run_apart, shards):
-            reports.append(report)
-            if report.failure:
+def _shared(search: _SharedSearch, shards: list[Shard]) -> CheckResult:
+    """The failure of the first shard that has one, so that timing does not choose among them."""
+    parts: dict[Shard, SearchResult] = {}
+    with contextlib.closing(run_in_workers(search.worker, shards, len(shards))) as ended:
+        for shard, part in ended:
+            if isinstance(part, Exception):
+                raise part
+            parts[shard] = part
+            leading = itertools.takewhile(parts.__contains__, shards)
+            if any(parts[each].failed for each in leading):
                 break
-    return Report.of_all(reports)
-
-
-def _end_with_parent() -> None:
-    def watch() -> None:
-        if parent := multiprocessing.parent_process():
-            parent.join()
-            os._exit(1)
-
-    signal.signal(signal.SIGINT, signal.SIG_IGN)
-    threading.Thread(target=watch, daemon=True).start()
-
-
-def _deliver(
-    report: Report, scenario: Scenario, save: Path | None, html: Path | None, *, verbose: bool
-) -> None:
-    if not (found := report.failure or report.doubt):
-        verdict = headline(report.verdict.outcome, report.verdict.rule)
-        why = f": {report.verdict.actual}" if report.verdict.actual else ""
-        click.echo(printable(f"{verdict}{why}.\n{scenario.name}: {report.summary}."))
-        for unwritten in filter(None, (save, html)):
-            click.echo(printable(f"No run failed, so {unwritten} was not written."), err=True)
-        return
-    racing.show(found, html, verbose=verbose)
-    click.echo(f"\nSearched {report.summary}.")
-    if not save:
-        click.echo("--save FILE keeps this run for `mailwright replay`.")
-        return
-    with racing.blamed_on(save):
-        found.replay.save(save)
-    named = (
-        [] if found.replay.backend in racing.own_backends() else ["--backend", found.replay.backend]
-    )
-    click.echo(
-        printable(f"Run it again: {shlex.join(['mailwright', 'replay', str(save), *named])}")
-    )
+    whole, *rest = (parts[shard] for shard in shards if shard in parts)
+    for part in rest:
+        whole.add(part)
+    with search.executor() as executor:
+        return result_of_searches([(executor, whole)])

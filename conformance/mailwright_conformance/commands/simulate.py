@@ -1,57 +1,52 @@
-"""`mailwright simulate`: one run of a scenario, told as a story."""
+"""`mailwright simulate`: one execution of a scenario, told as a story."""
 
 import random
-import sys
 
 import click
 
-from mailwright_conformance.commands import racing
-from mailwright_conformance.commands.options import (
+from mailwright_conformance import backends
+from mailwright_conformance.commands import scenario_arguments
+from mailwright_conformance.commands.command import (
+    Command,
     backend_option,
-    choose_backend,
     options_option,
     seed_option,
 )
-from mailwright_conformance.reports.masking import without_passwords
+from mailwright_conformance.reports import text
+from mailwright_conformance.reports.output import say
+from mailwright_conformance.results.verdicts import Verdict, check_verdict
 from mailwright_conformance.runner import preflight
-from mailwright_conformance.scenarios.judging import judge_for
-from mailwright_sim.process.pool import Pool
-from mailwright_sim.race.executor import LEVELS, Executor
+from mailwright_conformance.scenarios.searching import executor_for, result_of_execution
 from mailwright_sim.race.search.choosers import Pct
 from mailwright_sim.show.timeline import timeline
-from mailwright_sim.show.transcript import headline
-from mailwright_sim.text import printable
 
 _MOVES_AN_ACTION = 3
 
 
-@click.command(epilog=racing.BUILT_IN)
+@click.command(cls=Command, epilog=scenario_arguments.BUILT_IN)
 @click.argument("scenario")
 @backend_option
 @options_option
 @seed_option
-@racing.verbose_option
-def simulate(scenario: str, spec: str, options: tuple[str, ...], seed: int, verbose: bool) -> None:
+@scenario_arguments.verbose_option
+def simulate(
+    scenario: str, spec: str, options: dict[str, str], seed: int, verbose: bool
+) -> Verdict:
     """Run SCENARIO once, in an order that the seed picks, and tell what happened.
 
     SCENARIO is a built-in name, a .toml file or a .py file.
     """
-    find = racing.find_scenario(scenario)
-    with racing.obstacles_reported(), Pool(choose_backend(spec, options)) as pool:
+    find = scenario_arguments.find_scenario(scenario)
+    with backends.open_pool(backends.resolve(spec, options), seed) as pool:
         preflight.inspect(pool)
         chosen = find(pool.profile)
-        executor = Executor(pool, chosen, judge_for(pool.profile, chosen), "requests", seed)
-        length = _MOVES_AN_ACTION * sum(map(len, chosen.agents.values()))
-        run = executor.play(Pct(random.Random(seed), length, chosen.faults))
-    verdict = run.verdict
-    lines = [
-        f"{chosen.name}: {chosen.summary}".removesuffix(": "),
-        "",
-        timeline(run.history, verdict.culprits, every_call=verbose),
-        "",
-        f"{headline(verdict.outcome, verdict.rule)} in one run on {spec}, {LEVELS[run.level]}.",
-        *([f"expected: {verdict.expected}"] if verdict.expected else []),
-        *([f"actual:   {verdict.actual}"] if verdict.actual else []),
-    ]
-    click.echo(printable(without_passwords("\n".join(lines))))
-    sys.exit(racing.STATUSES[verdict.outcome])
+        executor = executor_for(pool, chosen, seed, "requests")
+        length = max(1, _MOVES_AN_ACTION * sum(map(len, chosen.agents.values())))
+        execution = executor.execute(Pct(random.Random(seed), length, chosen.faults))
+    result, found = result_of_execution(executor, execution), execution.violation
+    say(f"{chosen.name}: {chosen.summary}".removesuffix(": ") + "\n")
+    say(timeline(execution.history, found.culprits if found else (), every_call=verbose))
+    say(f"\nThat was one order of whole requests, on {pool.backend.label}. {text.headline(result)}")
+    if found:
+        say(f"{found.summary}\n{text.tell_facts(found)}")
+    return check_verdict(result)

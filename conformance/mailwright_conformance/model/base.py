@@ -4,12 +4,13 @@ from collections.abc import Callable, Collection, Hashable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, ClassVar, Self
 
+from mailwright_conformance.model.declared import DeclaredRules, Rules
 from mailwright_conformance.model.moments import Moment
+from mailwright_conformance.model.symptoms import Symptom
 from mailwright_sim.protocol import Refusal
 
-Rules = str | tuple[str, ...]
-"""A rule, or several that all forbid the same thing, the most telling one first."""
-
+Harm = tuple[Symptom, str]
+"""What a breach did to a message, and a plain sentence that says so."""
 
 _REFUSAL_RULES: Mapping[Refusal, str] = {
     "bad-name": "address.name",
@@ -28,34 +29,19 @@ _REFUSAL_RULES: Mapping[Refusal, str] = {
 }
 
 
-@dataclass(frozen=True, slots=True)
-class DeclaredRules:
-    """The rules that a backend claims. An `excused` one is broken, and was not to be judged."""
-
-    standing: frozenset[str]
-    excused: frozenset[str] = frozenset()
-
-    def __contains__(self, rule: object) -> bool:
-        return rule in self.standing
-
-    def excusing(self, rule: str) -> "DeclaredRules":
-        return DeclaredRules(self.standing - {rule}, self.excused | {rule})
-
-    def blame(self, rules: Rules) -> str | None:
-        """The first of these that is claimed, unless it is excused: one fault gets one name."""
-        for rule in (rules,) if isinstance(rules, str) else rules:
-            if rule in self.excused:
-                break
-            if rule in self.standing:
-                return rule
-        return None
-
-
 class Breach(Exception):
-    """A claimed rule forbids this reply here. Without `actual`, the reply speaks for itself."""
+    """Declared rules forbid this reply here. Without `actual`, the reply speaks for itself."""
 
-    def __init__(self, rule: str, expected: str, actual: str, culprits: Sequence[int]) -> None:
-        self.rule, self.expected, self.actual, self.culprits = rule, expected, actual, culprits
+    def __init__(
+        self,
+        rules: tuple[str, ...],
+        expected: str,
+        actual: str,
+        culprits: Sequence[int],
+        harm: Harm | None,
+    ) -> None:
+        self.rules, self.expected, self.actual = rules, expected, actual
+        self.culprits, self.harm = culprits, harm
 
 
 class Undefined(Exception):
@@ -63,7 +49,7 @@ class Undefined(Exception):
 
 
 def unnamed(at: Moment) -> str:
-    """Stands for the id of this call's message until some reply shows it."""
+    """A stand-in for the id of this call's message, until some reply shows the real one."""
     return f"\0{at.began}"
 
 
@@ -96,10 +82,17 @@ class Model:
         self.choices_made += 1
         return self.choices[self.choices_made - 1]
 
-    def breach(self, rules: Rules, expected: str, actual: str = "", *culprits: int) -> None:
+    def breach(
+        self,
+        rules: Rules,
+        expected: str,
+        actual: str = "",
+        *culprits: int,
+        harm: Harm | None = None,
+    ) -> None:
         """Raise if one of the rules is to blame. If none is, the caller carries on."""
-        if rule := self.declared.blame(rules):
-            raise Breach(rule, expected, actual, culprits)
+        if blamed := self.declared.to_blame(rules):
+            raise Breach(blamed, expected, actual, culprits, harm)
 
     def rule_behind(self, refusal: Refusal, unusual: Mapping[Refusal, str] | None) -> str:
         return {**_REFUSAL_RULES, **self.REFUSAL_RULES, **(unusual or {})}[refusal]
@@ -135,7 +128,7 @@ class Model:
 
 @dataclass(slots=True)
 class Act:
-    """What a call does at one instant between `at.began` and `ended`.
+    """What a call does at its linearization point, an instant between `at.began` and `ended`.
 
     It runs as `perform(model, at, *arguments)`. A `chained` act comes after the one listed before
     it. Acts with different `subject`s commute, and one that `only_looks` changes nothing.

@@ -1,90 +1,114 @@
-"""Decides whether a history keeps the rules. docs/internals/model.md says how."""
+"""Decides whether an execution keeps the rules: its history by the model, and a hang by its cause.
 
-from collections.abc import Set
-from functools import lru_cache, partial
+docs/internals/model.md says what the judge accepts.
+"""
 
-from mailwright_conformance import rules
+from collections.abc import Iterable
+from dataclasses import replace
+
 from mailwright_conformance.model import mailbox, sessions
-from mailwright_conformance.model.base import Breach, DeclaredRules, Rules, Undefined
+from mailwright_conformance.model.base import Breach, Undefined
+from mailwright_conformance.model.declared import DeclaredRules
+from mailwright_conformance.model.errors import unprovoked_error
 from mailwright_conformance.model.linearizability import LinearizationSearch, OverBudget
 from mailwright_conformance.model.moments import Moment, moments_of
-from mailwright_sim.execution.history import Call, History, Judge, Verdict
+from mailwright_conformance.model.symptoms import SENTENCES, symptom_of
+from mailwright_sim.execution.history import Call, Death, Event, Fault, History
+from mailwright_sim.protocol import Claim, Dismiss, Release, Retry, Send, WaitMail
+from mailwright_sim.race.executor import Execution
+from mailwright_sim.race.findings import Doubt, Finding, Violation
+from mailwright_sim.race.play.race import PROMPT_SECONDS, ExecutionAborted
 from mailwright_sim.show.events import tell_outcome
 
 BUDGET_STATES = 100_000
 
-_MODELS = (mailbox, sessions)
-_HELD = Verdict("held")
+
+def judge_execution(declared: DeclaredRules, execution: Execution) -> Finding:
+    finding = judge_history(declared, execution.history)
+    if isinstance(finding, Violation) or not execution.abort:
+        return finding
+    return _of_abort(declared, execution, execution.abort) or finding
 
 
-def judge_by(selected: Set[str], budget_states: int = BUDGET_STATES) -> Judge:
-    """A judge that blames only rules that are both selected and claimed.
-
-    It relies on the backend's other claims until one proves false, and then starts again without.
-    """
-    return partial(_judge_selected, frozenset(selected), budget_states)
-
-
-def _judge_selected(selected: frozenset[str], budget_states: int, history: History) -> Verdict:
-    claims = DeclaredRules(_rules_named(tuple(history.profile.claims)))
-    verdict = judge(history, claims, budget_states)
-    while verdict.outcome == "violated" and verdict.rule not in selected:
-        claims = claims.excusing(verdict.rule)
-        verdict = judge(history, claims, budget_states)
-    return verdict
-
-
-@lru_cache(maxsize=16)
-def _rules_named(claims: tuple[str, ...]) -> frozenset[str]:
-    return frozenset(rules.matching(claims))
-
-
-def judge(history: History, claims: DeclaredRules, budget_states: int = BUDGET_STATES) -> Verdict:
-    """The verdict on the first breach of any of these claims."""
-    moments = moments_of(history)
+def judge_history(
+    declared: DeclaredRules, history: History, budget_states: int = BUDGET_STATES
+) -> Finding:
+    """The first breach in a history, which is judged for linearizability against the model."""
+    moments, doubt = moments_of(history), None
+    if _only_io_faults(history.events, moments) and declared.among("fault.honest"):
+        declared = replace(declared, after_io_fault=True)
     requests = {type(event.request) for event in history.events if isinstance(event, Call)}
-    verdict = _HELD
-    try:
-        for model in _MODELS:
-            if requests.isdisjoint(model.OPERATIONS):
-                continue
-            start, acts = model.prepare(history, moments, claims)
+    for model in (mailbox, sessions):
+        if requests.isdisjoint(model.OPERATIONS):
+            continue
+        try:
+            start, acts = model.prepare(history, moments, declared)
             if failure := LinearizationSearch(acts, budget_states).run(start):
                 return _violation(failure[0], failure[1].at)
-    except OverBudget:
-        verdict = Verdict("inconclusive", actual=f"the judge gave up at {budget_states:,} states")
-    except Undefined as error:
-        return Verdict("inconclusive", actual=f"the protocol gives this no meaning: {error}")
-    return _needless_error(moments, claims) or verdict
+        except OverBudget:
+            doubt = Doubt(f"the judge gave up at {budget_states:,} states")
+        except Undefined as error:
+            return Doubt(f"the protocol gives this no meaning: {error}")
+    return unprovoked_error(history, moments, declared) or doubt
 
 
-def _violation(breach: Breach, at: Moment) -> Verdict:
+def _only_io_faults(events: Iterable[Event], moments: list[Moment]) -> bool:
+    faulted = {event.agent for event in events if isinstance(event, Fault)}
+    cut_short = (at for at in moments if isinstance(at.event, Call) and at.event.ended is None)
+    deaths = {at.agent for at in moments if isinstance(at.event, Death)}
+    return bool(faulted) and all(at.agent in faulted or at.agent not in deaths for at in cut_short)
+
+
+def _violation(breach: Breach, at: Moment) -> Violation:
     actual = breach.actual or (tell_outcome(at.event) if isinstance(at.event, Call) else "")
     culprits = tuple(sorted({*breach.culprits, at.began}))
-    return Verdict("violated", breach.rule, breach.expected, actual, culprits)
+    symptom, summary = breach.harm or (symptom_of(breach.rules[0]), SENTENCES[breach.rules[0]])
+    return Violation(breach.rules, symptom, summary, breach.expected, actual, culprits)
 
 
-def _needless_error(moments: list[Moment], claims: DeclaredRules) -> Verdict | None:
-    """The verdict on the first call that ended in `error` though no fault hit it."""
-    for at in moments:
-        call = at.event
-        if not (at.unknown and isinstance(call, Call) and call.error is not None) or at.faulted:
-            continue
-        expected = f"an answer to `{call.request.op}`, as no fault hit it"
-        outcome = tell_outcome(call)
-        if rule := claims.blame(_error_rules(at, moments)):
-            return Verdict("violated", rule, expected, outcome, (at.began,))
-        return Verdict("inconclusive", "", expected, f"`{call.request.op}`: {outcome}", (at.began,))
-    return None
+def _of_abort(declared: DeclaredRules, execution: Execution, abort: ExecutionAborted) -> Finding:
+    """An execution that was not drained is never judged clean: its mail may have been lost."""
+    if abort.kind == "asleep":
+        rules = declared.to_blame("wake.never-missed")
+        if not (rules and _mail_awaits_the_waiter(execution.history)):
+            return None
+        summary = "Mail came, and its recipient went on waiting for it."
+        expected = f"the wait ends within {PROMPT_SECONDS:g} s of the send"
+        return Violation(rules, "stuck", summary, expected, abort.cause)
+    actual, scenario = f"{abort.kind}: {abort.cause}", execution.scenario
+    expected = "the others carry on with no person's help"
+    if abort.kind == "cleanup":
+        return Doubt(abort.cause)
+    if "kill" in execution.faults:
+        rule, summary = "crash.unblocked", "After one agent was killed, the others could not go on."
+    elif execution.had_io_faults:
+        rule, summary = "fault.honest", "After one failed system call, the backend could not go on."
+    elif scenario.race_open:
+        rule, summary = "crash.unblocked", "Agents that opened a new store could not go on."
+        expected = "every request is answered"
+    elif abort.kind == "crash" or not scenario.agents:
+        return Doubt(actual)
+    else:
+        rule, summary = scenario.rule or "delivery.once", "The agents kept each other waiting."
+        expected = "every request is answered"
+    if rules := declared.to_blame(rule):
+        return Violation(rules, "stuck", summary, expected, actual)
+    return Doubt(f"a failure of {rule} cut it short ({actual})", caused_by=rule)
 
 
-def _error_rules(at: Moment, moments: list[Moment]) -> Rules:
-    if at.fault_rule and at.fault_rule != "crash.send":
-        return at.fault_rule
-    if at.deaths:
-        return "crash.unblocked"
-    assert isinstance(at.event, Call)
-    request = type(at.event.request)
-    own = [model.OPERATIONS[request][1] for model in _MODELS if request in model.OPERATIONS]
-    opening = not at.alone and not any(other.ended < at.began for other in moments)
-    return ("crash.unblocked", *own) if opening else tuple(own)
+def _mail_awaits_the_waiter(history: History) -> bool:
+    """Whether a message was sent or released for a waiter, and nobody took it away afterwards."""
+    calls = [event for event in history.events if isinstance(event, Call)]
+    awaited = {
+        c.request.recipient for c in calls if isinstance(c.request, WaitMail) and c.ended is None
+    }
+    takers = [
+        (c.request.recipient, c.ended) for c in calls if isinstance(c.request, Claim | Dismiss)
+    ]
+    for call in calls:
+        if isinstance(call.request, Send | Release | Retry) and call.result is not None:
+            to = call.request.to if isinstance(call.request, Send) else call.request.recipient
+            taken = (name for name, ended in takers if ended is None or ended > call.began)
+            if to in awaited and to not in taken:
+                return True
+    return False

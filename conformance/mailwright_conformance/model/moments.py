@@ -105,7 +105,7 @@ def _mark_interrupted_call(event: Death | Fault, running: list[Moment]) -> str |
     if isinstance(event, Fault):
         if hit:
             hit.faulted = True
-            hit.severed |= event.errno == "ECONNRESET"
+            hit.severed |= event.kind == "ECONNRESET"
         return "fault.honest"
     if hit:
         hit.ended = event.began - 0.5

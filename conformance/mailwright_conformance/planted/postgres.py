@@ -4,11 +4,11 @@ Two claims pick the same row. The second waits for the first's row lock, tests `
 finds it still true, and takes the message too. No schedule of whole statements can show that.
 """
 
-import sys
 from functools import partial
 from typing import Any, ClassVar
 
 from mailwright_conformance.planted.registry import Bug, register
+from mailwright_sim.process.backend import PYTHON_ADAPTER
 
 TABLE = """
     CREATE TABLE mail (
@@ -63,6 +63,6 @@ register(
         "delivery.once",
         "A PostgreSQL claim is one `UPDATE … WHERE id = (SELECT … LIMIT 1)`, with no lock.",
         store="postgres",
-        argv=(sys.executable, "-P", "-m", "mailwright_sim.adapters.python", f"{__name__}:Backend"),
+        argv=(*PYTHON_ADAPTER, f"{__name__}:Backend"),
     )
 )

@@ -1,6 +1,5 @@
 """The list of planted bugs. Every module of this package can add to it."""
 
-import difflib
 import importlib
 import pkgutil
 from collections.abc import Callable
@@ -9,13 +8,17 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 from mailwright_sim.process.backend import Backend
+from mailwright_sim.text import did_you_mean
 
 _Plant = TypeVar("_Plant", bound=Callable[[], None])
 
 
 @dataclass(frozen=True)
 class Bug:
-    """Either `plant` overrides a piece of the reference on `store`, or `argv` is a program."""
+    """A backend with one known bug, which breaks `rule`.
+
+    Either `plant` overrides a piece of the reference on `store`, or `argv` is a program.
+    """
 
     name: str
     rule: str
@@ -74,9 +77,8 @@ def all_bugs() -> dict[str, Bug]:
 
 def planted_backend(name: str, options: dict[str, str]) -> Backend:
     if name not in all_bugs():
-        close = difflib.get_close_matches(name, _BUGS, n=1)
-        hint = f"did you mean {close[0]}?" if close else "`mailwright planted --list` has them"
-        raise ValueError(f"no planted bug is called {name!r}: {hint}")
+        hint = did_you_mean(name, _BUGS, "`mailwright planted --list` has them")
+        raise ValueError(f"no planted bug is called {name!r}{hint}")
     if argv := _BUGS[name].argv:
         return Backend(argv, options)
     return Backend.python(f"{__name__}:factories.{name.replace('-', '_')}", options, fork_safe=True)

@@ -1,1 +1,1 @@
-"""A run of the suite, told to people and to programs."""
+"""Results, told to people and to programs."""

@@ -1,56 +1,49 @@
-"""The report on a terminal. Everything goes through `Text`, so nothing is read as markup."""
+"""The report on a terminal."""
 
-import itertools
 from collections import defaultdict
-from typing import get_args
 
 from rich import box
-from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
 from mailwright_conformance.reports import text
-from mailwright_conformance.results.tally import RuleResult, Tally, Verdict
+from mailwright_conformance.reports.output import console, say
+from mailwright_conformance.results.tally import RuleResult, Tally, gravity
+from mailwright_conformance.results.verdicts import Verdict, worst
 
-_STYLES: dict[Verdict, str] = {
-    "fail": "bold red",
-    "inconclusive": "bold yellow",
-    "known-failure": "yellow",
-    "skipped": "yellow",
-    "pass": "green",
-    "not-claimed": "dim",
+_STYLES = {
+    Verdict.FAIL: "bold red",
+    Verdict.INCONCLUSIVE: "bold yellow",
+    Verdict.KNOWN_FAILURE: "yellow",
+    Verdict.SKIPPED: "yellow",
+    Verdict.PASS: "green",
+    Verdict.NOT_CLAIMED: "dim",
 }
-_HEADLINES = [
-    ("All that was checked held.", "green"),
-    ("Failed.", "red"),
-    ("Not judged.", "yellow"),
-]
 
 
-def show(tally: Tally, console: Console, seconds: float) -> None:
-    def say(line: str, style: str = "") -> None:
-        console.print(Text(line, style), soft_wrap=True)
-
+def show(tally: Tally, seconds: float) -> None:
     for paragraph in _failures(tally):
         title, _, details = paragraph.partition("\n")
-        say(f"\n{title}", "bold red")
+        say(f"\n{title}", _STYLES[Verdict.FAIL])
         say(details)
-    console.print(_table(tally))
+    console().print(_table(tally))
     for note in _notes(tally):
         say(note)
     say(text.tell_summary(tally))
-    headline, colour = _HEADLINES[tally.exit_status]
-    say(f"{headline} ({seconds:.0f} s)", f"bold {colour}")
+    say(f"{text.HEADLINES[tally.verdict]} ({seconds:.0f} s)", f"bold {_STYLES[tally.verdict]}")
 
 
 def _failures(tally: Tally) -> list[str]:
-    """For each broken rule, the failure with the shortest story."""
-    new = [(name, failure) for name, failure in tally.failures if not failure.known]
+    """For each broken rule, the gravest failure with the shortest story."""
+    by_rule = defaultdict(list)
+    for name, failure in tally.failures:
+        if not failure.known:
+            told = text.tell_check_failure(tally.plan, name, failure)
+            by_rule[failure.rules].append((gravity(failure), told.count("\n"), name, told))
     paragraphs = []
-    for _, group in itertools.groupby(new, key=lambda pair: pair[1].rule):
-        (name, failure), *rest = sorted(group, key=lambda pair: pair[1].story.count("\n"))
-        others = f"\n  also failed: {', '.join(other for other, _ in rest)}" if rest else ""
-        paragraphs.append(text.tell_failure(tally.plan, name, failure) + others)
+    for (*_, told), *rest in map(sorted, by_rule.values()):
+        others = ", ".join(name for _, _, name, _ in rest)
+        paragraphs.append(told + (f"\n  also failed: {others}" if others else ""))
     return paragraphs + ([text.tell_stale(tally.stale)] if tally.stale else [])
 
 
@@ -62,16 +55,18 @@ def _table(tally: Tally) -> Table:
     table = Table("group", "verdict", "checks", "rules", box=box.SIMPLE_HEAD, pad_edge=False)
     table.columns[2].justify = "right"
     for group, rules in sorted(groups.items()):
-        worst = min((rule.verdict for rule in rules), key=get_args(Verdict).index)
-        mixed = any(rule.verdict != worst for rule in rules)
+        verdict = worst(rule.verdict for rule in rules)
+        mixed = any(rule.verdict != verdict for rule in rules)
         names = Text(", ").join(_name(rule, mixed=mixed) for rule in rules)
-        table.add_row(group, Text(worst, _STYLES[worst]), str(sum(r.checks for r in rules)), names)
+        table.add_row(
+            group, Text(verdict, _STYLES[verdict]), str(sum(r.checks for r in rules)), names
+        )
     return table
 
 
 def _name(rule: RuleResult, *, mixed: bool) -> Text:
     name = rule.id.partition(".")[2]
-    if mixed and rule.verdict != "pass":
+    if mixed and rule.verdict is not Verdict.PASS:
         return Text(f"{name} ({rule.verdict})", _STYLES[rule.verdict])
     return Text(name)
 
@@ -79,7 +74,7 @@ def _name(rule: RuleResult, *, mixed: bool) -> Text:
 def _notes(tally: Tally) -> list[str]:
     rules_by_reason = defaultdict(list)
     for rule in tally.rules:
-        if rule.reason and rule.verdict != "inconclusive":
+        if rule.reason and rule.verdict is not Verdict.INCONCLUSIVE:
             rules_by_reason[rule.reason].append(rule.id)
     notes = [f"Not checked, as {why}: {', '.join(ids)}" for why, ids in rules_by_reason.items()]
     left_out = defaultdict(set)
@@ -89,11 +84,11 @@ def _notes(tally: Tally) -> list[str]:
     for why, names in left_out.items():
         notes.append(f"Left out, as {why}: {_some(sorted(names))}")
     unjudged = defaultdict(list)
-    for name, outcome in tally.outcomes.items():
-        if outcome.status == "inconclusive":
-            unjudged[outcome.reason.partition("\n")[0]].append(name)
-    notes += [f"{_some(names)}: {tally.outcomes[names[0]].reason}" for names in unjudged.values()]
-    return notes + [doubt.capitalize() for doubt in tally.doubts if tally.exit_status == 2]
+    for name, result in tally.results.items():
+        if result.doubt and (result.unfinished or not tally.plan.checks[name].borrowed):
+            unjudged[result.doubt.partition("\n")[0]].append(name)
+    notes += [f"{_some(names)}: {tally.results[names[0]].doubt}" for names in unjudged.values()]
+    return notes + (text.tell_doubts(tally) if tally.verdict is Verdict.INCONCLUSIVE else [])
 
 
 def _some(names: list[str]) -> str:

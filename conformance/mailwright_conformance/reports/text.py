@@ -3,12 +3,26 @@
 import shlex
 import textwrap
 from collections import Counter
+from collections.abc import Mapping
+from pathlib import Path
 
-from mailwright_conformance.reports.masking import without_passwords
-from mailwright_conformance.results.findings import Failure
+from mailwright_conformance.results.findings import CheckResult, Example, Failure, Work
+from mailwright_conformance.results.plan import Plan
+from mailwright_conformance.results.settings import Settings
 from mailwright_conformance.results.tally import Tally
-from mailwright_conformance.runner.planning import Plan
+from mailwright_conformance.results.verdicts import Verdict, check_verdict
+from mailwright_sim.process.secrets import masked_settings
+from mailwright_sim.race.findings import Violation
+from mailwright_sim.show.columns import in_columns
+from mailwright_sim.show.page import as_page
 from mailwright_sim.text import counted, printable
+
+WIDTH = 100
+HEADLINES = {
+    Verdict.PASS: "All that was checked held.",
+    Verdict.FAIL: "Failed.",
+    Verdict.INCONCLUSIVE: "Not judged.",
+}
 
 _CONTROL = {
     "steps": "stepped at system calls",
@@ -18,31 +32,99 @@ _CONTROL = {
 
 
 def tell_backend(plan: Plan) -> str:
-    name, spec = " ".join(plan.profile.name.split()), plan.settings.backend
-    name = name if spec in name else f"{name} as {spec}"
-    return printable(without_passwords(f"{name}, seed {plan.settings.seed}"))
+    name = " ".join(plan.profile.name.split())
+    name = name if plan.backend in name else f"{name} as {plan.backend}"
+    source = plan.invocation.source
+    return f"{name}, seed {plan.settings.seed}" + (
+        f", with settings from {source}" if source else ""
+    )
+
+
+def tell_broken(failure: Failure) -> str:
+    *others, last = failure.rules
+    return f"{', '.join(others)} and {last} are broken" if others else f"{last} is broken"
+
+
+def tell_failure(failure: Failure, width: int = WIDTH, *, every_step: bool = False) -> str:
+    """One plain sentence, the steps that led there, and what the rule expected."""
+    found = failure.violation
+    story = in_columns(failure.example.transcript, width, every_step=every_step)
+    return printable("\n\n".join([found.summary, story, tell_facts(found)]))
+
+
+def tell_facts(violation: Violation) -> str:
+    return f"expected:  {violation.expected}\nactual:    {violation.actual}"
+
+
+def tell_result(result: CheckResult, width: int = WIDTH, *, every_step: bool = False) -> str:
+    """What one search or replay came to."""
+    if result.failures:
+        failure = result.failures[0]
+        return f"{tell_broken(failure)}\n{tell_failure(failure, width, every_step=every_step)}"
+    parts = [headline(result)]
+    if result.example:
+        parts.append(in_columns(result.example.transcript, width, every_step=every_step))
+    return printable("\n\n".join(parts))
+
+
+def headline(result: CheckResult) -> str:
+    if result.failures:
+        return tell_broken(result.failures[0])
+    held = check_verdict(result) is Verdict.PASS
+    return "The rules held." if held else f"Inconclusive: {result.reason}"
+
+
+def example_of(result: CheckResult) -> Example | None:
+    return result.failures[0].example if result.failures else result.example
+
+
+def page_of(example: Example, title: str, failure: Failure | None) -> str:
+    found = failure.violation if failure else None
+    facts = (
+        {"what": found.summary, "expected": found.expected, "actual": found.actual} if found else {}
+    )
+    return as_page(
+        example.transcript, printable(title), {k: printable(v) for k, v in facts.items()}
+    )
+
+
+def backend_flags(backend: str | None, options: Mapping[str, str]) -> list[str]:
+    pairs = masked_settings([f"{key}={value}" for key, value in options.items()])
+    named = ["--backend", backend] if backend else []
+    return named + [word for pair in pairs for word in ("--option", pair)]
 
 
 def rerun_command(plan: Plan, check: str) -> str:
-    settings = plan.settings
+    settings, invocation = plan.settings, plan.invocation
     words = ["mailwright", "check", "--check", check, "--seed", str(settings.seed)]
-    if settings.effort != 1:
-        words += ["--effort", str(settings.effort)]
-    if not plan.invocation.backend_from_file:
-        words += ["--backend", settings.backend]
-    for key, value in settings.options.items():
-        words += ["--option", f"{key}={value}"]
-    return printable(shlex.join(map(without_passwords, words)))
+    for name in ("effort", "timeout"):
+        if (value := getattr(settings, name)) != getattr(Settings(), name):
+            words += [f"--{name}", f"{value:g}"]
+    words += backend_flags(None if invocation.backend_from_file else plan.backend, settings.options)
+    stays = Path(invocation.directory) in (Path(invocation.cwd), *Path(invocation.cwd).parents)
+    prefix = "" if stays else f"cd {shlex.quote(invocation.directory)} && "
+    return printable(prefix + shlex.join(words))
 
 
-def tell_failure(plan: Plan, check: str, failure: Failure) -> str:
-    details = [
-        failure.story.rstrip(),
-        f"expected:  {failure.expected}",
-        f"actual:    {failure.actual}",
-        f"run again: {rerun_command(plan, check)}",
-    ]
-    return f"{failure.rule} is broken ({check})\n" + textwrap.indent("\n".join(details), "  ")
+def tell_check_failure(plan: Plan, check: str, failure: Failure) -> str:
+    details = f"{tell_failure(failure)}\nrun again: {rerun_command(plan, check)}"
+    return f"{tell_broken(failure)} ({check})\n{textwrap.indent(details, '  ')}"
+
+
+def tell_problems(plan: Plan, name: str, result: CheckResult) -> str:
+    """All that keeps one check from being green, as a test's failure text."""
+    check, settings = plan.checks[name], plan.settings
+    problems = [tell_check_failure(plan, name, f) for f in result.failures if not f.known]
+    problems += [tell_stale(result.stale)] if result.stale else []
+    is_required = not plan.required.keys().isdisjoint(check.rules)
+    unjudged = {
+        Verdict.INCONCLUSIVE: result.unfinished or not check.borrowed,
+        Verdict.SKIPPED: not check.borrowed and (settings.require_stepping or is_required),
+        Verdict.INAPPLICABLE: check.essential and is_required,
+    }
+    if unjudged.get(check_verdict(result)):
+        problems.append(printable(f"not judged: {result.reason}"))
+    return "\n\n".join(problems)
 
 
 def tell_stale(entries: list[str]) -> str:
@@ -50,20 +132,41 @@ def tell_stale(entries: list[str]) -> str:
     return printable("\n  ".join([advice, *entries]))
 
 
-def _tell_effort(tally: Tally) -> str:
-    schedules = sum((Counter(effort.schedules) for effort in tally.efforts), Counter())
-    workloads = sum(effort.workloads for effort in tally.efforts)
-    parts = [counted(tally.checks_run, "check")]
-    if schedules:
-        levels = [f"{count:,} {_CONTROL[level]}" for level, count in schedules.most_common()]
-        levels += [] if schedules["steps"] else ["none stepped"]
-        parts.append(f"{counted(schedules.total(), 'schedule')} ({', '.join(levels)})")
-    if workloads:
-        parts.append(counted(workloads, "generated workload"))
-    return ", ".join(parts)
+def tell_schedules(work: list[Work]) -> str:
+    schedules = sum((Counter(each.schedules) for each in work), Counter())
+    levels = [f"{count:,} {_CONTROL[level]}" for level, count in schedules.most_common()]
+    levels += [] if schedules["steps"] else ["none stepped"]
+    text = f"{counted(schedules.total(), 'schedule')} ({', '.join(levels)})"
+    if faults := sum(each.faults for each in work):
+        text += f" with {counted(faults, 'fault')}"
+    if deaths := sum(each.deaths for each in work):
+        text += f", at {deaths:,} of which the backend died"
+    return text
+
+
+def tell_search(result: CheckResult) -> str:
+    """How hard one search looked."""
+    assert result.work
+    text = tell_schedules([result.work])
+    if check_verdict(result) is not Verdict.PASS:
+        return text
+    if result.work.exhausted:
+        return f"{text}; the space is exhausted"
+    return f"{text}; not exhausted: {', and '.join(result.work.blind_spots)}".removesuffix(": ")
 
 
 def tell_summary(tally: Tally) -> str:
     counts = Counter(rule.verdict for rule in tally.rules)
     verdicts = ", ".join(f"{count} {verdict}" for verdict, count in counts.most_common())
-    return f"Rules: {verdicts}. Ran {_tell_effort(tally)}."
+    parts = [counted(tally.checks_run, "check")]
+    if any(work.schedules for work in tally.work):
+        parts.append(tell_schedules(tally.work))
+    if workloads := sum(work.workloads for work in tally.work):
+        parts.append(counted(workloads, "generated workload"))
+    if pairs := {pair for work in tally.work for pair in work.pairs}:
+        parts.append(f"{counted(len(pairs), 'pair')} of features")
+    return f"Rules: {verdicts}. Ran {', '.join(parts)}."
+
+
+def tell_doubts(tally: Tally) -> list[str]:
+    return [doubt[0].upper() + doubt[1:] for doubt in tally.doubts]

@@ -6,21 +6,31 @@ from pathlib import Path
 import msgspec
 import tomlkit
 
-from mailwright_conformance.results.settings import SettingsError, read_toml
+from mailwright_conformance.results.settings import about_file
+from mailwright_sim.toml_files import BadFile, read_toml
 
 FORMAT = 1
+EDITION = 2
+"""Goes up with each release that adds checks."""
 
 
 class Baseline(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
-    """What a search finds depends on `seed` and `effort`, so they are recorded."""
+    """The content of a baseline file.
+
+    What a search finds depends on `seed` and `effort`, so they are recorded. So is the `edition` of
+    the suite: a check that was added later is excused by any entry of the rule that it finds
+    broken.
+    """
 
     format: int
     seed: int = 0
     effort: int = 1
+    edition: int = 1
     failures: list[str] = []
 
-    def rules_failing(self, check: str) -> set[str]:
-        return {rule for rule, _, name in map(split, self.failures) if name == check}
+    def rules_failing(self, check: str | None) -> set[str]:
+        """In this check, or with None in any."""
+        return {rule for rule, name in map(split, self.failures) if check in (name, None)}
 
 
 EMPTY = Baseline(FORMAT)
@@ -30,27 +40,26 @@ def entry(rule: str, check: str) -> str:
     return f"{rule}/{check}"
 
 
-def split(text: str) -> tuple[str, str, str]:
-    return text.partition("/")
+def split(text: str) -> tuple[str, str]:
+    rule, _, check = text.partition("/")
+    return rule, check
 
 
 def load(path: Path) -> Baseline:
-    table = read_toml(path)
-    if isinstance(version := table.get("format"), int) and version > FORMAT:
-        raise SettingsError(f"{path} has format {version}, which needs a newer mailwright")
-    try:
+    with about_file(path):
+        table = read_toml(path)
+        if isinstance(version := table.get("format"), int) and version > FORMAT:
+            raise BadFile(f"it has format {version}, which needs a newer mailwright")
         return msgspec.convert(table, Baseline)
-    except msgspec.ValidationError as error:
-        raise SettingsError(f"{path} is no baseline: {error}") from None
 
 
 def save(path: Path, failures: Iterable[str], seed: int, effort: int) -> None:
-    """Write these entries. Comments in the file stay, but for those of entries that go."""
+    """Write these entries. Comments in the file stay, unless their entry goes."""
     if path.exists():
         document = tomlkit.parse(path.read_text(encoding="utf-8-sig"))
     else:
         document = tomlkit.parse("# Known failures of `mailwright check`.\n")
-    document.update(format=FORMAT, seed=seed, effort=effort)
+    document.update(format=FORMAT, seed=seed, effort=effort, edition=EDITION)
     entries = document.setdefault("failures", tomlkit.array()).multiline(True)
     wanted = set(failures)
     for index in reversed(range(len(entries))):

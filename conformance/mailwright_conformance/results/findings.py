@@ -1,46 +1,93 @@
-"""What one check found."""
+"""What one check did and saw. These are facts: `verdicts.py` decides what they amount to."""
 
-from typing import Literal
+from collections.abc import Sequence
+from typing import Self
 
 from msgspec import Struct
 
-Status = Literal["pass", "fail", "inconclusive", "skipped", "inapplicable"]
+from mailwright_sim.race.executor import Execution
+from mailwright_sim.race.findings import Violation
+from mailwright_sim.race.replay import Replay
+from mailwright_sim.show.transcript import Transcript
 
 
 class Inapplicable(Exception):
     """The check needs something that this backend does not have. The text says what."""
 
 
-class Failure(Struct):
-    """A broken rule. `replay` and `page` are a replay file's text and its HTML view."""
+class Example(Struct):
+    """An execution as people read it, and as the text of a replay file where it can have one."""
 
-    rule: str
-    expected: str
-    actual: str
-    story: str
+    transcript: Transcript
     replay: str | None = None
-    page: str | None = None
+
+    @classmethod
+    def of(cls, execution: Execution, backend: str, seed: int, notes: Sequence[str] = ()) -> Self:
+        replay = Replay.of(execution, backend, seed)
+        return cls(Transcript.of(execution, backend, notes), replay.dumps())
+
+
+class Failure(Struct):
+    violation: Violation
+    example: Example
+    by_chance: bool = False
+    """It was found where the harness does not control the order, and may not be found again."""
     known: bool = False
+    """The baseline excuses it."""
+
+    @property
+    def rules(self) -> tuple[str, ...]:
+        return self.violation.rules
 
 
-class Effort(Struct):
-    """How hard a check looked. `schedules` are counted by level of control, `reached` by limit."""
+class Work(Struct):
+    """What a check really did, which is the evidence that a pass rests on."""
 
     requests: int = 0
     schedules: dict[str, int] = {}
+    """By level of control."""
+    scenarios: int = 0
     workloads: int = 0
+    faults: int = 0
+    deaths: int = 0
+    """Of agents that ended their own process at a fault."""
     exhausted: bool = False
+    blind_spots: list[str] = []
     reached: dict[str, int] = {}
+    """How often each limit was met."""
+    pairs: list[tuple[str, str]] = []
+    """The pairs of features that were used together."""
 
 
-class Outcome(Struct):
-    """`skipped` is for want of stepping, `inapplicable` for want of something in the backend.
-
-    `stale` has the baseline's entries for this check that did not fail.
-    """
-
-    status: Status
-    reason: str = ""
+class CheckResult(Struct, kw_only=True):
+    work: Work | None = None
     failures: list[Failure] = []
-    effort: Effort | None = None
+    doubt: str = ""
+    """Why some of its work could not be judged."""
+    cut_short_by: str | None = None
+    """The rule whose failure is the cause of the doubt."""
+    doubt_is_known: bool = False
+    """The baseline excuses that failure."""
+    example: Example | None = None
+    """An execution that did not fail, and is worth showing: one in doubt, or a replayed one."""
+    lacks: str = ""
+    """What the backend lacks, without which the check does not apply."""
+    no_stepping: str = ""
+    """Why this machine cannot do the stepping that the check needs."""
+    unfinished: bool = False
+    """The harness itself did not see the check through."""
     stale: list[str] = []
+    """The baseline's entries for this check that did not fail."""
+
+    @classmethod
+    def not_run(cls, why: str) -> Self:
+        return cls(doubt=why, unfinished=True)
+
+    @property
+    def reason(self) -> str:
+        return self.doubt or self.no_stepping or self.lacks
+
+    @property
+    def is_up_to_chance(self) -> bool:
+        """Whether the same seed might find something else next time."""
+        return bool(self.work and self.work.schedules.get("barrier"))

@@ -1,12 +1,16 @@
-"""What a run of the suite is asked to do: `[tool.mailwright]`, overridden by the command line."""
+"""What the suite is asked to do: `[tool.mailwright]`, overridden by the command line."""
 
-import tomllib
+import contextlib
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Annotated, Any
 
 import msgspec
 from msgspec import Meta, Struct
 
+from mailwright_sim.toml_files import BadFile, read_toml
+
+LONGEST_TIMEOUT_SECONDS = 86_400
 _PATHS = ("baseline", "json", "junit", "html", "replays", "traffic_log")
 
 
@@ -15,6 +19,8 @@ class SettingsError(Exception):
 
 
 class Settings(Struct, frozen=True, forbid_unknown_fields=True, rename="kebab"):
+    """One field for each flag of `mailwright check`."""
+
     backend: str = "files"
     options: dict[str, str] = {}
     profile: list[str] = []
@@ -25,7 +31,7 @@ class Settings(Struct, frozen=True, forbid_unknown_fields=True, rename="kebab"):
     seed: Annotated[int, Meta(ge=0)] = 0
     effort: Annotated[int, Meta(ge=1)] = 1
     workers: Annotated[int, Meta(ge=1)] | None = None
-    timeout: Annotated[float, Meta(gt=0, le=86_400)] = 10
+    timeout: Annotated[float, Meta(gt=0, le=LONGEST_TIMEOUT_SECONDS)] = 10
     baseline: str | None = None
     json: str | None = None
     junit: str | None = None
@@ -35,17 +41,22 @@ class Settings(Struct, frozen=True, forbid_unknown_fields=True, rename="kebab"):
 
 
 class Invocation(Struct, frozen=True):
-    """Settings with absolute paths, the file that had a say, and where the backend is started."""
+    """Settings with absolute paths, and where they came from."""
 
     settings: Settings
     source: str | None
+    """The pyproject.toml that had a say."""
     directory: str
+    """Where the backend is started."""
     backend_from_file: bool
+    cwd: str
 
 
-def choose(given: dict[str, Any], here: Path) -> Invocation:
+def invoke(
+    given: dict[str, Any], here: Path, settings_near: Path | None = None, cwd: Path | None = None
+) -> Invocation:
     """`given` has what the command line said, by field name, with paths relative to `here`."""
-    source, table = _nearest_table(here)
+    source, table = nearest_table(settings_near or here)
     home = source.parent if source else here
     settings = _absolute(_convert(table, source), home)
     if given.get("backend", settings.backend) != settings.backend:
@@ -53,6 +64,8 @@ def choose(given: dict[str, Any], here: Path) -> Invocation:
         settings = msgspec.structs.replace(settings, options={}, baseline=None)
     if given.keys() & {"profile", "rule", "check"}:
         settings = msgspec.structs.replace(settings, profile=[], rule=[], check=[])
+    if not 0 < given.get("timeout", 1) <= LONGEST_TIMEOUT_SECONDS:
+        raise SettingsError(f"--timeout has to be above 0, and at most {LONGEST_TIMEOUT_SECONDS}")
     given = {**given, "options": {**settings.options, **given.get("options", {})}}
     from_file = "backend" in table and "backend" not in given
     return Invocation(
@@ -60,22 +73,24 @@ def choose(given: dict[str, Any], here: Path) -> Invocation:
         str(source) if source else None,
         str(home if from_file else here),
         from_file,
+        str(cwd or here),
     )
 
 
-def read_toml(path: Path) -> dict[str, Any]:
+@contextlib.contextmanager
+def about_file(path: Path) -> Iterator[None]:
+    """Put the file's name in front of whatever is wrong with it."""
     try:
-        return tomllib.loads(path.read_text(encoding="utf-8-sig"))
-    except OSError as error:
-        raise SettingsError(f"cannot read {path}: {error.strerror}") from None
-    except ValueError as error:
-        raise SettingsError(f"{path} is not TOML in UTF-8: {error}") from None
+        yield
+    except (BadFile, msgspec.ValidationError) as error:
+        raise SettingsError(f"{path}: {error}") from None
 
 
-def _nearest_table(here: Path) -> tuple[Path | None, dict[str, Any]]:
+def nearest_table(here: Path) -> tuple[Path | None, dict[str, Any]]:
     for folder in [here, *here.parents]:
         if (path := folder / "pyproject.toml").is_file():
-            tools = read_toml(path).get("tool")
+            with about_file(path):
+                tools = read_toml(path).get("tool")
             table = tools.get("mailwright") if isinstance(tools, dict) else None
             return (None, {}) if table is None else (path, table)
     return None, {}

@@ -1,20 +1,16 @@
-"""From the checks' outcomes to a verdict on each rule, and on the run."""
+"""Gathers the checks' results by rule, and for the whole of one `mailwright check`."""
 
 from collections import Counter
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Literal
+from typing import get_args
 
-from mailwright_conformance.checks import all_checks
-from mailwright_conformance.commands.options import HELD, UNJUDGED, VIOLATED
-from mailwright_conformance.results import baseline
-from mailwright_conformance.results.findings import Effort, Failure, Outcome
-from mailwright_conformance.rules import RULES, declared_rules
-from mailwright_conformance.runner.planning import Plan
-
-Verdict = Literal["fail", "inconclusive", "known-failure", "skipped", "pass", "not-claimed"]
-
-_NOT_RUN = Outcome("inconclusive", "not run")
+from mailwright_conformance.model.symptoms import Symptom
+from mailwright_conformance.results.baseline import entry
+from mailwright_conformance.results.findings import CheckResult, Failure, Work
+from mailwright_conformance.results.plan import Plan
+from mailwright_conformance.results.verdicts import Verdict, rule_verdict, was_judged
+from mailwright_conformance.rules import RULES
 
 
 @dataclass(frozen=True)
@@ -23,110 +19,103 @@ class RuleResult:
 
     id: str
     verdict: Verdict
-    checks: int
     reason: str
+    checks: int
     left_out: dict[str, str]
 
 
-@dataclass
 class Tally:
-    plan: Plan
-    outcomes: dict[str, Outcome]
+    """A planned check that has no result counts as not run, and so can never pass."""
 
-    def __post_init__(self) -> None:
-        self.outcomes = {name: self.outcomes.get(name, _NOT_RUN) for name in self.plan.checks}
+    def __init__(self, plan: Plan, results: dict[str, CheckResult]) -> None:
+        self.plan = plan
+        self.results = {n: results.get(n) or CheckResult.not_run("not run") for n in plan.checks}
 
     @cached_property
     def failures(self) -> list[tuple[str, Failure]]:
-        """With their checks' names, in the order of the rules."""
-        found = [(name, f) for name, outcome in self.outcomes.items() for f in outcome.failures]
-        return sorted(found, key=lambda pair: RULES.index(pair[1].rule))
+        """With their checks' names, the gravest first."""
+        found = [(name, f) for name, result in self.results.items() for f in result.failures]
+        return sorted(found, key=lambda pair: gravity(pair[1]))
 
     @cached_property
     def rules(self) -> list[RuleResult]:
-        return [self._judge(rule) for rule in self.plan.rules]
+        """The selected ones, and any other that a selected check found broken."""
+        failed = {rule for _, failure in self.failures for rule in failure.rules} & self.plan.judged
+        return [self._of_rule(rule) for rule in RULES if rule in self.plan.rules or rule in failed]
 
     @cached_property
     def stale(self) -> list[str]:
-        return [*self.plan.orphans, *(text for o in self.outcomes.values() for text in o.stale)]
+        return [*self.plan.orphans, *(text for r in self.results.values() for text in r.stale)]
 
     @cached_property
     def checks_run(self) -> int:
-        return sum(map(_ran, self.outcomes.values()))
+        return sum(map(was_judged, self.results.values()))
 
     @cached_property
-    def efforts(self) -> list[Effort]:
-        return [outcome.effort for outcome in self.outcomes.values() if outcome.effort]
+    def work(self) -> list[Work]:
+        return [result.work for result in self.results.values() if result.work]
 
     @cached_property
     def limits_reached(self) -> Counter[str]:
-        return sum((Counter(effort.reached) for effort in self.efforts), Counter())
+        return sum((Counter(work.reached) for work in self.work), Counter())
 
     @cached_property
     def doubts(self) -> list[str]:
-        """Why the run cannot be called green even if no rule failed."""
-        settings = self.plan.settings
-        unreached = [r for r in self.plan.required if r in self._having("not-claimed")]
-        doubts = {
-            "inconclusive": self._having("inconclusive"),
-            "required, but not checked": unreached,
-            "stepping is required, but missing for": self._having("skipped")
-            * settings.require_stepping,
+        """Why the whole cannot be called green even if no rule failed."""
+        plan, inconclusive = self.plan, self._having(Verdict.INCONCLUSIVE)
+        unchecked = self._having(Verdict.NOT_CLAIMED, Verdict.SKIPPED)
+        unfinished = [name for name, result in self.results.items() if result.unfinished]
+        lists = {
+            "inconclusive": inconclusive,
+            "not finished": [] if inconclusive else unfinished,
+            "required, but not checked": [rule for rule in plan.required if rule in unchecked],
+            "required, but not selected in full": [
+                rule
+                for rule, checks in plan.required.items()
+                if rule not in plan.rules or not plan.checks.keys() >= set(checks)
+            ],
         }
-        found = [f"{what}: {', '.join(rules)}" for what, rules in doubts.items() if rules]
-        judged = self._having("pass") + self._having("known-failure")
-        return found or ([] if judged else ["no rule could be checked"])
+        doubts = [f"{what}: {', '.join(names)}" for what, names in lists.items() if names]
+        if plan.settings.require_stepping and plan.no_stepping:
+            doubts.append(f"stepping is required, but {plan.no_stepping}")
+        elif plan.settings.require_stepping and (skipped := self._having(Verdict.SKIPPED)):
+            doubts.append(f"stepping is required, but missing for: {', '.join(skipped)}")
+        judged = self._having(Verdict.PASS, Verdict.KNOWN_FAILURE, Verdict.FAIL)
+        return doubts or ([] if judged else ["no rule could be checked"])
 
     @property
-    def exit_status(self) -> int:
-        if self.stale or any(not failure.known for _, failure in self.failures):
-            return VIOLATED
-        return UNJUDGED if self.doubts else HELD
+    def verdict(self) -> Verdict:
+        if self.stale or self._having(Verdict.FAIL):
+            return Verdict.FAIL
+        return Verdict.INCONCLUSIVE if self.doubts else Verdict.PASS
 
-    def baseline_entries(self) -> set[str]:
-        """What failed now, and what was known of checks that did not judge this time."""
-        done = [n for n, o in self.outcomes.items() if _ran(o) or o.status == "inapplicable"]
-        judged = {baseline.entry(rule, name) for name in done for rule in self.plan.judged}
-        kept = set(self.plan.known.failures) - judged - set(self.plan.orphans)
-        return kept | {baseline.entry(failure.rule, name) for name, failure in self.failures}
+    def baseline_entries(self) -> set[str] | None:
+        """What failed now, and what was known and is not stale. None if too much is in doubt."""
+        found = {entry(failure.rules[0], name) for name, failure in self.failures}
+        for name, result in self.results.items():
+            cause = result.cut_short_by
+            explained = result.doubt_is_known or any(cause in f.rules for f in result.failures)
+            is_own = result.unfinished or not self.plan.checks[name].borrowed
+            if result.doubt and is_own and not explained:
+                return None
+        return found | set(self.plan.baseline.failures) - set(self.stale)
 
-    def _having(self, verdict: Verdict) -> list[str]:
-        return [rule.id for rule in self.rules if rule.verdict == verdict]
+    def _having(self, *verdicts: Verdict) -> list[str]:
+        return [rule.id for rule in self.rules if rule.verdict in verdicts]
 
-    def _judge(self, rule: str) -> RuleResult:
-        if rule not in declared_rules(self.plan.profile):
-            return RuleResult(rule, "not-claimed", 0, "", {})
-        own = {name: o for name, o in self.outcomes.items() if rule in all_checks()[name].rules}
-        left_out = {name: o.reason for name, o in own.items() if o.status == "inapplicable"}
-        failures = [failure for _, failure in self.failures if failure.rule == rule]
-        ran = sum(map(_ran, own.values()))
-        return RuleResult(rule, *_verdict(own, failures, ran), left_out=left_out)
+    def _of_rule(self, rule: str) -> RuleResult:
+        if rule not in self.plan.judged:
+            return RuleResult(rule, Verdict.NOT_CLAIMED, "", 0, {})
+        checks = self.plan.checks
+        own = {name: result for name, result in self.results.items() if rule in checks[name].rules}
+        verdict, reason = rule_verdict(
+            [failure for _, failure in self.failures if rule in failure.rules],
+            [result for name, result in own.items() if checks[name].essential],
+            [result for name, result in own.items() if not checks[name].essential],
+        )
+        left_out = {name: result.lacks for name, result in own.items() if result.lacks}
+        return RuleResult(rule, verdict, reason, sum(map(was_judged, own.values())), left_out)
 
 
-def _ran(outcome: Outcome) -> bool:
-    return outcome.status in {"pass", "fail"}
-
-
-def _verdict(
-    own: dict[str, Outcome], failures: list[Failure], ran: int
-) -> tuple[Verdict, int, str]:
-    def reasons(status: str, *, essential: bool = False) -> list[str]:
-        return [
-            outcome.reason.partition("\n")[0]
-            for name, outcome in own.items()
-            if outcome.status == status and (all_checks()[name].essential or not essential)
-        ]
-
-    if any(not failure.known for failure in failures):
-        return "fail", ran, ""
-    if why := reasons("inconclusive"):
-        return "inconclusive", ran, why[0]
-    if failures:
-        return "known-failure", ran, ""
-    if why := reasons("inapplicable", essential=True):
-        return "not-claimed", ran, why[0]
-    if why := reasons("skipped"):
-        return "skipped", ran, why[0]
-    if not ran:
-        return "not-claimed", ran, next(iter(reasons("inapplicable")), "no check applies")
-    return "pass", ran, ""
+def gravity(failure: Failure) -> tuple[int, int]:
+    return get_args(Symptom).index(failure.violation.symptom), RULES.index(failure.rules[0])

@@ -1,69 +1,80 @@
-"""Runs a plan's checks, one at a time, and holds each result against the baseline."""
+"""Runs a plan's checks: one at a time in a worker, or all of them over several workers."""
 
 import contextlib
 import os
+import traceback
+from collections.abc import Callable, Generator
+from functools import partial
+from pathlib import Path
 
-from mailwright_conformance.checks import Check, CheckContext, all_checks
-from mailwright_conformance.commands.options import explain
-from mailwright_conformance.reports.masking import without_passwords
-from mailwright_conformance.results import baseline
-from mailwright_conformance.results.findings import Failure, Outcome
-from mailwright_conformance.runner.planning import Plan, open_pool
-from mailwright_sim.protocol.errors import BackendError
-from mailwright_sim.text import printable
+from mailwright_conformance.checks import CheckContext, all_checks
+from mailwright_conformance.model.declared import DeclaredRules
+from mailwright_conformance.results.findings import CheckResult
+from mailwright_conformance.results.plan import Plan
+from mailwright_conformance.runner.planning import open_pool
+from mailwright_conformance.runner.workers import WorkerDied, run_in_workers
 
+_MOST_WORKERS = 8
 _BREAKDOWNS_IN_A_ROW = 5
 
 
 class CheckRunner:
-    """One for each worker. Its agent processes serve all the checks that it runs."""
+    """Runs checks in this process. Its agent processes serve all of them."""
 
     def __init__(self, plan: Plan) -> None:
         self._plan = plan
         self._pool = open_pool(plan.invocation)
         self._breakdowns = 0
 
-    def close(self) -> None:
+    def __enter__(self) -> Callable[[str], CheckResult]:
+        return self.run
+
+    def __exit__(self, *_: object) -> None:
         self._pool.close()
 
-    def examine(self, name: str) -> Outcome:
+    def run(self, name: str) -> CheckResult:
+        plan = self._plan
         if self._breakdowns >= _BREAKDOWNS_IN_A_ROW:
-            return Outcome("inconclusive", "not run, as the backend kept breaking down")
-        if self._pool.log:
-            self._pool.log(os.getpid(), "#", name.encode())
+            return CheckResult.not_run("not run, as the backend kept breaking down")
+        declared = DeclaredRules.of(plan.profile)
+        context = CheckContext(self._pool, plan.settings.seed, plan.settings.effort, declared)
         try:
-            with contextlib.chdir(self._plan.invocation.directory):
-                outcome = self._run(all_checks()[name])
-        except BackendError as error:
-            self._breakdowns += 1
-            return Outcome("inconclusive", explain(error))
-        outcome.reason = printable(without_passwords(outcome.reason))
-        if outcome.status != "inapplicable":
-            self._breakdowns = 0
-        return outcome
-
-    def _run(self, check: Check) -> Outcome:
-        known = self._plan.known.rules_failing(check.name)
-        settings, judged = self._plan.settings, self._plan.judged
-        outcome = check.run_through(
-            CheckContext(self._pool, settings.seed, settings.effort, judged, settings.backend)
-        )
-        outcome.failures = [_presentable(failure, known) for failure in outcome.failures]
-        if self._bears_out_baseline(check, outcome):
-            held = (known & judged).difference(failure.rule for failure in outcome.failures)
-            outcome.stale = [baseline.entry(rule, check.name) for rule in sorted(held)]
-        return outcome
-
-    def _bears_out_baseline(self, check: Check, outcome: Outcome) -> bool:
-        """Whether this run would have shown a known failure that was still there."""
-        known, settings = self._plan.known, self._plan.settings
-        same_search = (known.seed, known.effort) == (settings.seed, settings.effort)
-        judged = outcome.status not in {"inconclusive", "skipped"}
-        return judged and (same_search or not check.searching)
+            if self._pool.log:
+                self._pool.log(os.getpid(), "#", name)
+            with contextlib.chdir(plan.invocation.directory):
+                result = all_checks()[name].run_through(context)
+        except Exception as error:
+            return CheckResult.not_run(tell_own_error(error))
+        if not result.lacks:
+            self._breakdowns = self._breakdowns + 1 if result.doubt and not result.work else 0
+        return plan.review(name, result)
 
 
-def _presentable(failure: Failure, known: set[str]) -> Failure:
-    for field in ["expected", "actual", "story"]:
-        setattr(failure, field, printable(without_passwords(getattr(failure, field))))
-    failure.known = failure.rule in known
-    return failure
+def run_checks(plan: Plan) -> Generator[tuple[str, CheckResult], None, None]:
+    """Yield each check's name and result as it ends."""
+    results: dict[str, CheckResult] = {}
+    for borrowed in (False, True):
+        names = [name for name, check in plan.checks.items() if check.borrowed == borrowed]
+        if names and (needless := plan.needless(names[0], results.values())):
+            yield from ((name, needless) for name in names)
+            return
+        count = plan.settings.workers or min(os.cpu_count() or 1, _MOST_WORKERS)
+        with contextlib.closing(run_in_workers(partial(CheckRunner, plan), names, count)) as ended:
+            for name, result in ended:
+                results[name] = (
+                    CheckResult.not_run(tell_own_error(result))
+                    if isinstance(result, Exception)
+                    else result
+                )
+                yield name, results[name]
+
+
+def tell_own_error(error: Exception) -> str:
+    """One line about something that went wrong in the harness, and not in the backend."""
+    if isinstance(error, WorkerDied):
+        return str(error)
+    if isinstance(error, OSError) and error.strerror:
+        return f"{error.strerror}: {error.filename}".removesuffix(": None")
+    frames = traceback.extract_tb(error.__traceback__)
+    place = f" ({Path(frames[-1].filename).name}, line {frames[-1].lineno})" if frames else ""
+    return f"mailwright itself failed: {type(error).__name__}: {error}{place}"

@@ -2,38 +2,39 @@
 
 from dataclasses import dataclass
 
+from mailwright_conformance import backends
 from mailwright_conformance.checks import CheckContext, all_checks
-from mailwright_conformance.planted import Bug, planted_backend
-from mailwright_conformance.results.findings import Effort, Failure
-from mailwright_conformance.rules import RULES
-from mailwright_sim.process.pool import Pool
+from mailwright_conformance.model.declared import DeclaredRules
+from mailwright_conformance.planted import Bug
+from mailwright_conformance.results.findings import Failure, Work
+from mailwright_conformance.runner.planning import planned
 from mailwright_sim.text import counted
 
 
 @dataclass(frozen=True)
 class Detection:
-    """The first check that blamed the bug's rule, and that check's work."""
+    """The first check that named the bug's rule, and that check's work."""
 
     check: str
     failure: Failure
-    effort: Effort
+    work: Work
 
-    def tell_effort(self) -> str:
-        if self.effort.schedules:
-            return counted(sum(self.effort.schedules.values()), "schedule")
-        if self.effort.workloads:
-            return counted(self.effort.workloads, "workload")
-        return counted(self.effort.requests, "request")
+    def tell_work(self) -> str:
+        if self.work.schedules:
+            return counted(sum(self.work.schedules.values()), "schedule")
+        if self.work.workloads:
+            return counted(self.work.workloads, "workload")
+        return counted(self.work.requests, "request")
 
 
 def detect(bug: Bug, seed: int, options: dict[str, str]) -> Detection | None:
-    """Run the default checks of the bug's rule, as `check` does, until one blames that rule."""
-    with Pool(planted_backend(bug.name, options)) as pool:
-        context = CheckContext(pool, seed, 1, frozenset(RULES), f"planted:{bug.name}")
-        for check in all_checks().values():
-            if bug.rule in check.rules:
-                outcome = check.run_through(context)
-                for failure in outcome.failures:
-                    if failure.rule == bug.rule:
-                        return Detection(check.name, failure, outcome.effort or Effort())
+    """Run the checks of `check --rule`, the rule's own first, until one names the bug's rule."""
+    with backends.open_pool(backends.resolve(f"planted:{bug.name}", options), seed) as pool:
+        context = CheckContext(pool, seed, 1, DeclaredRules.of(pool.profile))
+        checks = [c for c in all_checks().values() if planned(c, pool.profile, [bug.rule])]
+        for check in sorted(checks, key=lambda check: bug.rule not in check.rules):
+            result = check.run_through(context)
+            for failure in result.failures:
+                if bug.rule in failure.rules:
+                    return Detection(check.name, failure, result.work or Work())
     return None

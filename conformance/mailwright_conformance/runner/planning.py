@@ -1,56 +1,37 @@
-"""From settings to the list of checks to run. Workers get the plan as JSON."""
+"""From settings to a plan: starts the backend, and picks the checks that apply to it."""
 
 import contextlib
-import difflib
-from collections.abc import Iterable
+from collections.abc import Collection
 from fnmatch import fnmatchcase
 from pathlib import Path
 
-from msgspec import Struct
-
 from mailwright_conformance import backends
 from mailwright_conformance.checks import Check, all_checks
+from mailwright_conformance.reports.output import append_line
 from mailwright_conformance.results import baseline
+from mailwright_conformance.results.plan import Plan, PlannedCheck
 from mailwright_conformance.results.settings import Invocation, Settings, SettingsError
-from mailwright_conformance.rules import PROFILES, RULES, declared_rules, matching
+from mailwright_conformance.rules import PROFILES, RULES, declared_rules, matching, sides_of
 from mailwright_conformance.runner import preflight
-from mailwright_conformance.runner.traffic import traffic_log
 from mailwright_sim.process.pool import Pool
 from mailwright_sim.protocol import REQUESTS, Profile
-
-
-class Plan(Struct, frozen=True):
-    """`rules` get a verdict, and `judged` may be blamed by a search.
-
-    `orphans` are baseline entries that no check of this backend can bear out.
-    """
-
-    invocation: Invocation
-    profile: Profile
-    rules: list[str]
-    judged: frozenset[str]
-    required: list[str]
-    checks: list[str]
-    known: baseline.Baseline
-    orphans: list[str]
-
-    @property
-    def settings(self) -> Settings:
-        return self.invocation.settings
+from mailwright_sim.text import did_you_mean
 
 
 def open_pool(invocation: Invocation) -> Pool:
     settings = invocation.settings
-    try:
-        backend = backends.resolve(settings.backend, settings.options)
-    except ValueError as error:
-        raise SettingsError(f"bad backend: {error}") from None
-    log = traffic_log(Path(settings.traffic_log)) if settings.traffic_log else None
-    return Pool(backend, timeout_seconds=settings.timeout, log=log)
+
+    def log(pid: int, direction: str, line: str) -> None:
+        append_line(Path(str(settings.traffic_log)), f"{pid} {direction} {line}")
+
+    backend = backends.resolve(settings.backend, settings.options)
+    return backends.open_pool(
+        backend, settings.seed, settings.timeout, log if settings.traffic_log else None
+    )
 
 
 def make_plan(invocation: Invocation, *, for_baseline: bool = False) -> Plan:
-    """Starts the backend. Raises SettingsError or BackendError."""
+    """Raises SettingsError or BackendError."""
     settings = invocation.settings
     rules, allowed, named = _selection(settings)
     abilities = [name for name in settings.require if name in {*REQUESTS, "clock"}]
@@ -62,31 +43,55 @@ def make_plan(invocation: Invocation, *, for_baseline: bool = False) -> Plan:
     with contextlib.chdir(invocation.directory), open_pool(invocation) as pool:
         preflight.inspect(pool)
         profile = pool.profile
-    claimed = declared_rules(profile)
-    offered = {*claimed, "hello", *profile.operations, *["clock"] * profile.clock}
+        no_stepping = pool.why_no_stepping if settings.require_stepping else None
+    declared = declared_rules(profile)
+    offered = {*declared, "hello", *profile.operations, *["clock"] * profile.clock}
     if dropped := [name for name in [*required, *abilities] if name not in offered]:
         raise SettingsError(f"the backend lacks what is required: {', '.join(dropped)}")
-    checks = [check.name for check in named if applies(check, profile, rules)]
+    judged = frozenset(declared & allowed)
+    checks = {check.name: plan for check in named if (plan := planned(check, profile, judged))}
     if not checks:
         raise SettingsError("no check to run: the backend claims none of the selected rules")
-    orphans = [text for text in known.failures if _is_orphan(text, profile, rules)]
-    judged = frozenset(claimed & allowed)
-    return Plan(invocation, profile, rules, judged, required, checks, known, orphans)
+    return Plan(
+        invocation,
+        pool.backend.label,
+        profile,
+        no_stepping,
+        rules,
+        judged,
+        {rule: _own_checks(rule, profile) for rule in required},
+        dict(sorted(checks.items(), key=lambda item: item[1].borrowed)),
+        known,
+        [text for text in known.failures if _is_orphan(text, profile, rules)],
+        for_baseline,
+    )
 
 
-def applies(check: Check, profile: Profile, rules: Iterable[str]) -> bool:
-    on_offer = check.side in preflight.sides_of(profile)
-    return on_offer and bool(declared_rules(profile).intersection(rules, check.rules))
+def planned(check: Check, profile: Profile, judged: Collection[str]) -> PlannedCheck | None:
+    """A search also runs for the sake of other rules, so that no selection hides their failures."""
+    if check.side not in sides_of(profile):
+        return None
+    borrowed = not any(rule in judged for rule in check.rules)
+    if borrowed and check.may_break.isdisjoint(judged):
+        return None
+    if borrowed and check.injects_faults and declared_rules(profile).isdisjoint(check.rules):
+        return None  # The backend makes no promise about these faults.
+    return PlannedCheck(
+        check.name, check.rules, check.essential, check.searching, check.edition, borrowed
+    )
+
+
+def _own_checks(rule: str, profile: Profile) -> list[str]:
+    checks = all_checks().values()
+    return [c.name for c in checks if rule in c.rules and planned(c, profile, [rule])]
 
 
 def _is_orphan(text: str, profile: Profile, selected: list[str]) -> bool:
-    rule, _, name = baseline.split(text)
-    check = all_checks().get(name)
+    rule, name = baseline.split(text)
+    check, declared = all_checks().get(name), declared_rules(profile)
     if rule not in RULES or check is None or not (check.searching or rule in check.rules):
         return True
-    return rule in selected and not (
-        rule in declared_rules(profile) and applies(check, profile, RULES)
-    )
+    return rule in selected and not (rule in declared and planned(check, profile, declared))
 
 
 def _rules(patterns: list[str]) -> list[str]:
@@ -103,11 +108,10 @@ def _selection(settings: Settings) -> tuple[list[str], set[str], list[Check]]:
         if name not in PROFILES:
             raise SettingsError(f"{name!r} is no profile: use {', '.join(PROFILES)}")
     named = _checks(settings.check)
-    reached = {rule for check in named for rule in check.rules}
     allowed = set(_rules(settings.profile)).intersection(_rules(settings.rule))
-    chosen = reached & allowed
-    if not chosen:
+    if all(allowed.isdisjoint([*check.rules, *check.may_break]) for check in named):
         raise SettingsError("the chosen profiles, rules and checks have nothing in common")
+    chosen = {rule for check in named for rule in check.rules} & allowed
     return [rule for rule in RULES if rule in chosen], allowed, named
 
 
@@ -115,10 +119,7 @@ def _checks(patterns: list[str]) -> list[Check]:
     names = all_checks()
     for pattern in patterns:
         if not any(fnmatchcase(name, pattern) for name in names):
-            hint = "".join(
-                f": did you mean {x}?" for x in difflib.get_close_matches(pattern, names, 1)
-            )
-            raise SettingsError(f"no check is called {pattern!r}{hint}")
+            raise SettingsError(f"no check is called {pattern!r}{did_you_mean(pattern, names)}")
     return [
         check
         for name, check in names.items()

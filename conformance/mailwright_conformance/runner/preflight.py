@@ -1,27 +1,17 @@
 """Turns away a backend that could only be misjudged."""
 
-import difflib
-
-from mailwright_conformance.checks.check import Side
-from mailwright_conformance.rules import PROFILES, declared_rules
+from mailwright_conformance.rules import Side, sides_of
 from mailwright_sim.execution.world import World
 from mailwright_sim.process.pool import Pool
 from mailwright_sim.protocol import REQUESTS, Claim, Connect, Profile, Register, Send, SendMessage
 from mailwright_sim.protocol.errors import BackendError
+from mailwright_sim.text import did_you_mean
 
 _REQUIRED: dict[Side, list[str]] = {
     "mailbox": ["send", "claim"],
     "sessions": ["send_message", "register", "connect", "begin_turn", "wake", "settle"],
 }
 _NOT_EMPTY = "a new store does not start empty: keep each one in its own `folder` or `namespace`"
-
-
-def sides_of(profile: Profile) -> list[Side]:
-    """The profiles of which it claims a rule, or else those whose operations it offers."""
-    claimed = declared_rules(profile)
-    return [side for side in _REQUIRED if claimed.intersection(PROFILES[side])] or [
-        side for side, needed in _REQUIRED.items() if needed[0] in profile.operations
-    ]
 
 
 def inspect(pool: Pool) -> None:
@@ -33,14 +23,14 @@ def inspect(pool: Pool) -> None:
             raise BackendError(_NOT_EMPTY)
         if "sessions" in sides and _sessions_leak(used, fresh):
             raise BackendError(_NOT_EMPTY)
+    if error := used.failed_to_close or fresh.failed_to_close:
+        raise error
 
 
 def _inspect_operations(profile: Profile) -> None:
     for op in profile.operations:
         if op not in REQUESTS:
-            hint = "".join(
-                f": did you mean `{x}`?" for x in difflib.get_close_matches(op, REQUESTS, 1)
-            )
+            hint = did_you_mean(op, REQUESTS)
             raise BackendError(f"the handshake's `operations` has the unknown {op!r}{hint}")
     for op in ["open", *(op for side in sides_of(profile) for op in _REQUIRED[side])]:
         if op not in profile.operations:

@@ -1,15 +1,5 @@
-"""The built-in scenarios, and what it takes to race or replay one under the rules."""
+"""The built-in and generated scenarios, and how one is searched or replayed under the rules."""
 
-from mailwright_conformance.scenarios.catalog import RACE_CHECKS, SCENARIOS
-from mailwright_conformance.scenarios.race_check import RaceCheck, run_race_check
 from mailwright_conformance.scenarios.regression import assert_replay_holds
-from mailwright_sim.process.spawner import CannotStep
 
-__all__ = [
-    "RACE_CHECKS",
-    "SCENARIOS",
-    "CannotStep",
-    "RaceCheck",
-    "assert_replay_holds",
-    "run_race_check",
-]
+__all__ = ["assert_replay_holds"]

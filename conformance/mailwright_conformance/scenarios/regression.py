@@ -1,42 +1,65 @@
-"""Replay files as regression tests."""
+"""Replay files as regression tests, which have to tell a fixed bug from one that has moved."""
 
+from dataclasses import replace
 from pathlib import Path
 
 from msgspec.structs import replace as amend
 
 from mailwright_conformance import backends
-from mailwright_conformance.reports.masking import without_passwords
-from mailwright_conformance.scenarios.judging import judge_for
+from mailwright_conformance.reports.text import tell_result, tell_search
+from mailwright_conformance.results.findings import CheckResult
+from mailwright_conformance.results.verdicts import check_verdict
+from mailwright_conformance.scenarios.searching import (
+    executor_for,
+    result_of_execution,
+    result_of_searches,
+)
 from mailwright_sim.process.pool import Pool
-from mailwright_sim.race.replay import Replay, Replayed
-from mailwright_sim.race.scheduler import BeforeMove
-from mailwright_sim.race.search.report import Failure
+from mailwright_sim.race.executor import best_level
+from mailwright_sim.race.play.scheduler import BeforeMove
+from mailwright_sim.race.replay import Replay
+from mailwright_sim.race.search.explore import Budget, explore
+
+_SEARCH_BUDGET = replace(Budget.of(600), sweep=600)
 
 
-def replay_on(pool: Pool, replay: Replay, before_move: BeforeMove | None = None) -> Replayed:
-    """Raises Inapplicable or CannotStep where a pass would mean nothing."""
-    judge = judge_for(pool.profile, amend(replay.scenario, rule=replay.rule))
-    return replay.play(pool, judge, before_move)
+def replay_on(pool: Pool, replay: Replay, before_move: BeforeMove | None = None) -> CheckResult:
+    """Follow the schedule. If nothing fails, search the scenario: the bug may lie at another step.
 
-
-def told(replayed: Replayed, spec: str, seed: int) -> Failure:
-    notes = []
-    if replayed.divergence:
-        notes.append(f"It diverged from the recorded schedule {replayed.divergence}.")
-    elif replayed.run.level != "barrier":
-        notes.append("It kept to the recorded schedule.")
-    if replayed.tries > 1:
-        notes.append(f"It was run {replayed.tries} times.")
-    return Failure.of(replayed.run, spec, seed, notes).masked(without_passwords)
+    That is so even if no step diverged, since a schedule names only some of its steps.
+    """
+    scenario = amend(replay.scenario, rule=replay.rule or replay.scenario.rule)
+    executor = replace(
+        executor_for(pool, scenario, replay.seed, replay.level), scenario=replay.scenario
+    )
+    execution, divergence, tries = replay.execute(pool, executor.judge, before_move)
+    if replay.level == "barrier":
+        notes = [f"It was run {tries} times."] if tries > 1 else []
+    elif divergence:
+        notes = [f"It diverged from the recorded schedule {divergence}."]
+    else:
+        notes = ["It kept to the recorded schedule."] if scenario.agents else []
+    if execution.finding or not scenario.agents:
+        return result_of_execution(executor, execution, notes)
+    searcher = replace(executor, level=best_level(pool))
+    result = result_of_searches([(searcher, explore(searcher, _SEARCH_BUDGET))])
+    if result.failures:
+        example = result.failures[0].example
+        moved = "The recorded schedule no longer fails, but this one does: the bug has only moved."
+        example.transcript = replace(example.transcript, notes=(moved, *example.transcript.notes))
+    elif not result.example:
+        notes.append(f"Its scenario was then searched: {tell_search(result)}.")
+        result.example = result_of_execution(executor, execution, notes).example
+    return result
 
 
 def assert_replay_holds(
     path: str | Path, backend: str, options: dict[str, str] | None = None
 ) -> None:
-    """For use in a test. `backend` is as for `--backend`. An inconclusive run fails too."""
+    """For use in a test. `backend` is as for `--backend`. An inconclusive replay fails too."""
     __tracebackhide__ = True
     replay = Replay.load(path)
-    with Pool(backends.resolve(backend, options)) as pool:
-        replayed = replay_on(pool, replay)
-    if replayed.run.verdict.outcome != "held":
-        raise AssertionError(told(replayed, backend, replay.seed).story())
+    with backends.open_pool(backends.resolve(backend, options), replay.seed) as pool:
+        result = replay_on(pool, replay)
+    if not check_verdict(result).is_green:
+        raise AssertionError(tell_result(result))

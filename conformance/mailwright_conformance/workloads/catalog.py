@@ -1,24 +1,42 @@
 """The workloads: what each can judge, and what it needs of a backend."""
 
+import random
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
-from typing import Literal
+from typing import NamedTuple
 
+from mailwright_conformance.rules import Side
 from mailwright_conformance.workloads.machines import guards, mailbox, sessions
 from mailwright_conformance.workloads.machines.base import Machine
+from mailwright_conformance.workloads.tours import scale, text
+from mailwright_conformance.workloads.tours.mailbox_story import MailboxStory
+from mailwright_conformance.workloads.tours.session_story import SessionStory
+from mailwright_conformance.workloads.tours.tour import Tour
 from mailwright_sim.protocol import Profile
+
+
+class Drawn(NamedTuple):
+    """A state machine, which is executed `executions` times for each unit of effort."""
+
+    machine: type[Machine]
+    executions: int
+
+
+Planned = Callable[[Profile, frozenset[str], random.Random], Iterable[Tour]]
+"""Gives the tours for a backend and the rules that it keeps."""
 
 
 @dataclass(frozen=True)
 class Workload:
-    """`rules` are those that its moves aim at. It makes `runs` runs for each unit of effort."""
+    """A way to make calls that the model then judges. `rules` are those that it aims at."""
 
     name: str
-    side: Literal["mailbox", "sessions"]
-    machine: type[Machine]
-    runs: int
+    side: Side
+    source: Drawn | Planned
     rules: tuple[str, ...]
     operations: tuple[str, ...]
     clock: bool = False
+    edition: int = 1
 
     def unmet(self, profile: Profile) -> str | None:
         """Why it cannot run on this backend, if it cannot."""
@@ -33,12 +51,18 @@ def _words(text: str) -> tuple[str, ...]:
 
 _HOSTING = _words("register connect send_message wake settle")
 
+
+def _touring(name: str, side: Side, tours: list[Tour] | Planned, rule: str) -> Workload:
+    source = tours if callable(tours) else lambda *_: tours
+    operations = ("send", "claim") if side == "mailbox" else (*_HOSTING, "begin_turn")
+    return Workload(name, side, source, (rule,), operations, edition=2)
+
+
 WORKLOADS = (
     Workload(
         "mailbox-traffic",
         "mailbox",
-        mailbox.Traffic,
-        runs=24,
+        Drawn(mailbox.Traffic, executions=24),
         rules=_words(
             "address.name delivery.waits delivery.once cap.pending cap.body cap.keep dedup.pending "
             "dismiss.unread order.fifo crash.handover text.exact"
@@ -48,8 +72,7 @@ WORKLOADS = (
     Workload(
         "mailbox-runs",
         "mailbox",
-        mailbox.Runs,
-        runs=24,
+        Drawn(mailbox.Runs, executions=24),
         rules=_words(
             "address.identity delivery.stopping delivery.inbound delivery.label roster.live "
             "switch.off switch.planning taint.stamp taint.merge taint.unknown taint.wrap "
@@ -60,8 +83,7 @@ WORKLOADS = (
     Workload(
         "session-landing",
         "sessions",
-        sessions.Landing,
-        runs=14,
+        Drawn(sessions.Landing, executions=14),
         rules=_words(
             "land.idle land.running land.held land.envelope expiry.held cap.message ledger.record "
             "ledger.retention order.fifo crash.handover"
@@ -71,8 +93,7 @@ WORKLOADS = (
     Workload(
         "session-reach",
         "sessions",
-        sessions.Reach,
-        runs=14,
+        Drawn(sessions.Reach, executions=14),
         rules=_words(
             "reach.switch reach.list reach.terminal reach.mention reach.dormant read.summary "
             "read.wait land.envelope taint.sessions"
@@ -82,8 +103,7 @@ WORKLOADS = (
     Workload(
         "session-floods",
         "sessions",
-        guards.Floods,
-        runs=12,
+        Drawn(guards.Floods, executions=12),
         rules=_words("rate.bucket dedup.window breaker.trips breaker.resets ledger.record"),
         operations=_HOSTING,
         clock=True,
@@ -91,8 +111,7 @@ WORKLOADS = (
     Workload(
         "session-chains",
         "sessions",
-        guards.Chains,
-        runs=10,
+        Drawn(guards.Chains, executions=10),
         rules=_words("hops.limit hops.human hops.start start.session taint.sessions"),
         operations=(*_HOSTING, "begin_turn"),
         clock=True,
@@ -100,10 +119,16 @@ WORKLOADS = (
     Workload(
         "session-clock",
         "sessions",
-        guards.UnsteadyClock,
-        runs=6,
+        Drawn(guards.UnsteadyClock, executions=6),
         rules=("clock.steps",),
         operations=_HOSTING,
         clock=True,
     ),
+    _touring("mailbox-text", "mailbox", text.MAILBOX, "delivery.once"),
+    _touring("session-text", "sessions", text.SESSIONS, "land.idle"),
+    _touring("mailbox-pairs", "mailbox", MailboxStory.tours, "delivery.once"),
+    _touring("session-pairs", "sessions", SessionStory.tours, "land.idle"),
+    _touring("mailbox-long", "mailbox", scale.MAILBOX_LONG, "delivery.once"),
+    _touring("mailbox-deep", "mailbox", scale.MAILBOX_DEEP, "delivery.once"),
+    _touring("session-scale", "sessions", scale.SESSIONS, "land.held"),
 )

@@ -1,25 +1,39 @@
-"""Runs a workload until its effort is spent or a run breaks a rule."""
+"""Executes a workload until its effort is spent or it breaks a rule.
+
+A failing execution is recorded as a scenario, and is from there on shrunk, saved and replayed as a
+race is.
+"""
 
 import contextlib
 import random
-import time
 from collections import Counter
-from collections.abc import Set
-from dataclasses import dataclass, field, replace
+from functools import partial
 
-from mailwright_conformance.model.base import DeclaredRules
-from mailwright_conformance.model.judge import judge
-from mailwright_conformance.rules import declared_rules
-from mailwright_conformance.workloads.catalog import Workload
+from msgspec.structs import replace
+
+from mailwright_conformance.model.declared import DeclaredRules
+from mailwright_conformance.model.judge import judge_execution
+from mailwright_conformance.results.findings import CheckResult, Inapplicable, Work
+from mailwright_conformance.rules import matching
+from mailwright_conformance.scenarios.searching import (
+    executor_for,
+    result_of_execution,
+    shrunk_failure,
+)
+from mailwright_conformance.workloads.catalog import Drawn, Workload
 from mailwright_conformance.workloads.machines.base import Machine, Stop, generate
-from mailwright_conformance.workloads.player import DEATH_SEEN_SECONDS, Player
+from mailwright_conformance.workloads.player import Player
 from mailwright_conformance.workloads.reached import limits_reached
-from mailwright_conformance.workloads.shrink import Played, Recording, Shrinker, replay, steps_among
-from mailwright_sim.execution.history import Death, History, Verdict
+from mailwright_sim.execution.drain import drain, recover
+from mailwright_sim.execution.history import Call
+from mailwright_sim.execution.recording import actions_of
+from mailwright_sim.execution.scenario import Scenario
 from mailwright_sim.execution.world import World
 from mailwright_sim.process.pool import Pool
 from mailwright_sim.protocol import LimitName
 from mailwright_sim.protocol.errors import BackendError
+from mailwright_sim.race.executor import Execution
+from mailwright_sim.race.search.shrink import same_rule_and_ending
 
 _SMALL_LIMITS: dict[LimitName, range] = {
     "pending_cap": range(2, 6),
@@ -27,114 +41,108 @@ _SMALL_LIMITS: dict[LimitName, range] = {
     "keep": range(1, 5),
 }
 _DEATHS = (0, 2, 0, 0, 1, 0)
-"""The most kills in each run, in turn. A new process can cost as much as a thousand requests."""
-
-
-@dataclass
-class WorkloadResult:
-    """`history` is the shrunk story of a violation. The counts leave out the shrinking."""
-
-    verdict: Verdict = field(default_factory=lambda: Verdict("held"))
-    history: History | None = None
-    runs: int = 0
-    requests: int = 0
-    reached: Counter[str] = field(default_factory=Counter)
+"""The most kills in each execution, in turn. A new process can cost a thousand requests."""
+_CIRCUMSTANTIAL = matching(["delivery.waits", "store.poison", "clock.steps", "crash.*", "hops.*"])
+"""These are named for what came before a breach, which may prove to have had no part in it."""
 
 
 def run_workload(
-    workload: Workload, pool: Pool, seed: int, effort: float = 1, judged: Set[str] | None = None
-) -> WorkloadResult:
-    """`judged` are the rules that it may blame, by default all that the backend claims."""
-    judged = declared_rules(pool.profile) if judged is None else judged
-    return _Runner(workload, pool, seed, judged).run(max(2, round(workload.runs * effort)))
+    workload: Workload, pool: Pool, seed: int, effort: float, declared: DeclaredRules
+) -> CheckResult:
+    if lack := workload.unmet(pool.profile):
+        raise Inapplicable(lack)
+    return _Runner(workload, pool, seed, declared).run(effort)
+
+
+def _result_of_finding(
+    pool: Pool, seed: int, declared: DeclaredRules, execution: Execution, length: int
+) -> CheckResult:
+    """For an execution with a finding, whose first `length` events came before its drain."""
+    events, violation = execution.history.events[:length], execution.violation
+    if violation:
+        events = [event for event in events if event.began <= max(violation.culprits)]
+    execution.scenario = replace(execution.scenario, setup=actions_of(events)).tidied()
+    executor = executor_for(pool, execution.scenario, seed, "requests", declared)
+    if not violation:
+        return result_of_execution(executor, execution)
+    return CheckResult(failures=[shrunk_failure(executor, execution, _is_same_or_truer)])
+
+
+def _is_same_or_truer(execution: Execution, failed: Execution) -> bool:
+    """Fewer circumstances may give a truer rule, unless an error shows a senseless scenario."""
+    if same_rule_and_ending(execution, failed):
+        return True
+    rules = {each.violation.rules[0] for each in (execution, failed) if each.violation}
+    errors = any(isinstance(event, Call) and event.error for event in execution.history.events)
+    return len(rules) == 2 and not (errors or execution.abort or rules.isdisjoint(_CIRCUMSTANTIAL))
 
 
 class _Runner:
-    def __init__(self, workload: Workload, pool: Pool, seed: int, judged: Set[str]) -> None:
-        self._workload, self._pool, self._seed, self._judged = workload, pool, seed, judged
-        self._claims = DeclaredRules(frozenset(declared_rules(pool.profile)))
+    def __init__(self, workload: Workload, pool: Pool, seed: int, declared: DeclaredRules) -> None:
+        self._workload, self._pool, self._seed, self._declared = workload, pool, seed, declared
         self._random = random.Random(f"{workload.name} {seed}")
-        self._result = WorkloadResult()
+        self._result, self._work, self._reached = CheckResult(), Work(), Counter[str]()
         self._open_world = contextlib.ExitStack()
-        self._player: Player | None = None
+        self._world: World | None = None
 
-    def run(self, runs: int) -> WorkloadResult:
+    def run(self, effort: float) -> CheckResult:
+        source, pairs = self._workload.source, set[tuple[str, str]]()
         with self._open_world:
-            generate(self._next_machine, self._random.getrandbits(32), runs)
+            if isinstance(source, Drawn):
+                executions = max(2, round(source.executions * effort))
+                new_machine = partial(self._next_machine, source.machine)
+                generate(new_machine, self._random.getrandbits(32), executions)
+            else:
+                for tour in source(self._pool.profile, self._declared.standing, self._random):
+                    tour.play(self._next_player(tour.limits))
+                    pairs |= tour.pairs
+                    self._conclude()
+                    if self._result.failures:
+                        break
             self._conclude()
-        return self._result
+        work = replace(self._work, reached=dict(self._reached), pairs=sorted(pairs))
+        return replace(self._result, work=work)
 
-    def _next_machine(self) -> Machine:
+    def _next_machine(self, machine: type[Machine]) -> Machine:
         try:
             self._conclude()
-            if self._result.verdict.outcome == "violated":
+            if self._result.failures:
                 raise Stop
-            deaths = _DEATHS[self._result.runs % len(_DEATHS)]
-            world = World(self._pool, limits=self._small_limits(), seed=self._seed)
-            self._player = Player(self._open_world.enter_context(world), self._judged, deaths)
-            return self._workload.machine(self._player)
+            is_mailbox = self._workload.side == "mailbox"
+            limits = {
+                name: self._random.choice(r) for name, r in _SMALL_LIMITS.items() if is_mailbox
+            }
+            return machine(self._next_player(limits))
         except BackendError as error:
             raise Stop(error) from None
 
-    def _small_limits(self) -> dict[LimitName, int]:
-        return {
-            name: self._random.choice(values)
-            for name, values in _SMALL_LIMITS.items()
-            if self._workload.side == "mailbox"
-            and self._pool.profile.limits.get(name) == "settable"
-        }
+    def _next_player(self, limits: dict[LimitName, int]) -> Player:
+        offered = self._pool.profile.limits
+        limits = {name: n for name, n in limits.items() if offered.get(name) == "settable"}
+        self._world = self._open_world.enter_context(
+            World(self._pool, limits=limits, seed=self._seed)
+        )
+        deaths = _DEATHS[self._work.workloads % len(_DEATHS)]
+        return Player(self._world, self._declared.standing, deaths)
 
     def _conclude(self) -> None:
-        """Drain and judge the run that the last machine drove."""
-        player, self._player = self._player, None
-        if player is None:
+        """Drain and judge the execution that the last machine drove."""
+        world, self._world = self._world, None
+        if world is None:
             return
-        history, result = player.world.history, self._result
-        body = steps_among(history.events)
-        player.drain()
+        history, length = world.history, len(world.history.events)
+        recover(world)
+        drain(world)
         self._open_world.close()
-        result.runs += 1
-        result.requests += len(history.events)
-        result.reached += limits_reached(history)
-        played = self._judged_run(Recording(body, history.limits), history)
-        if played.verdict.outcome != "held":
-            result.verdict, result.history = played.verdict, played.history
-
-    def _judged_run(self, recording: Recording, history: History) -> Played:
-        """Shrinking can show that a rule outside `judged` is the cause. That one is excused."""
-        while True:
-            played = Played(history, judge(history, self._claims))
-            if played.verdict.outcome == "violated" and played.verdict.rule in self._judged:
-                played = self._shrunk(recording, played)
-            if played.verdict.outcome != "violated" or played.verdict.rule in self._judged:
-                return played
-            self._claims = self._claims.excusing(played.verdict.rule)
-
-    def _shrunk(self, recording: Recording, failed: Played) -> Played:
-        if _drained_before_death_showed(failed):
-            failed = self._play(recording, patient=True)
-            if failed.verdict.outcome != "violated":
-                return failed
-        shrinker = Shrinker(self._play, recording, failed)
-        shrinker.run()
-        best = shrinker.best
-        if _drained_before_death_showed(best):
-            best = self._play(shrinker.recording, patient=True)
-        best = best if best.verdict.outcome == "violated" else failed
-        return Played(replace(best.history, events=best.story()), best.verdict)
-
-    def _play(self, recording: Recording, patient: bool = False) -> Played:
-        with World(self._pool, limits=recording.limits, seed=self._seed) as world:
-            player = Player(world, self._judged)
-            replay(player, recording.steps)
-            if patient:
-                time.sleep(DEATH_SEEN_SECONDS)
-            player.drain()
-        return Played(world.history, judge(world.history, self._claims))
-
-
-def _drained_before_death_showed(failed: Played) -> bool:
-    """Whether the drain may just have come before the backend could see a death."""
-    deaths = any(isinstance(event, Death) for event in failed.history.events)
-    about_death = failed.verdict.rule in ("crash.handover", "roster.live")
-    return deaths and about_death and not failed.before_drain()
+        self._work.workloads += 1
+        self._work.requests += len(history.events)
+        self._reached += limits_reached(history)
+        scenario = Scenario(self._workload.name, {}, limits=history.limits)
+        execution = Execution(scenario, "requests", history)
+        execution.finding = judge_execution(self._declared, execution)
+        if execution.finding:
+            self._result = _result_of_finding(
+                self._pool, self._seed, self._declared, execution, length
+            )
+        elif world.failed_to_close:
+            raise world.failed_to_close

@@ -16,7 +16,16 @@ import msgspec
 from mailwright_sim.clock.frozen import FrozenClock
 from mailwright_sim.protocol import REQUESTS, VERSION
 
-_PROFILE_ATTRIBUTES = ("name", "claims", "limits", "clock", "handover", "lease_ms")
+_PROFILE_ATTRIBUTES = (
+    "name",
+    "claims",
+    "limits",
+    "clock",
+    "handover",
+    "lease_ms",
+    "single_reader",
+    "lock_expiry_ms",
+)
 
 
 class PythonAdapter:

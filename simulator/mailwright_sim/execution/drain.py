@@ -1,11 +1,11 @@
-"""The end of every run: faults have stopped, so all mail that was accepted has to come out."""
+"""The end of every execution: faults have stopped, so all accepted mail has to come out."""
 
-from collections.abc import Iterator
+import time
 from typing import Any
 
 from mailwright_sim import protocol as p
-from mailwright_sim.execution.history import Call, Death, Drained
-from mailwright_sim.execution.programs import Programs
+from mailwright_sim.execution.history import Call, Drained
+from mailwright_sim.execution.programs import Interpreter
 from mailwright_sim.execution.world import World
 
 LAST_AGENT = "last"
@@ -14,61 +14,48 @@ _SPARE_ROUNDS = 3
 
 
 def recover(world: World) -> None:
-    """After a death: let leases run out, and give each orphaned session a new process."""
-    if not any(isinstance(event, Death) for event in world.history.events):
+    """After a death: let leases and locks run out, and give each orphaned session a new process."""
+    profile, tracker = world.history.profile, world.tracker
+    if not tracker.deaths:
         return
-    profile = world.history.profile
-    if profile.clock:
-        world.advance(max(_RECOVERY_MS, (profile.lease_ms or 0) + 1))
-    for host, registration, orphaned in _sessions(world).values():
-        if orphaned:
-            world.call(host, registration)
+    if profile.clock or profile.lock_expiry_ms:
+        longest_ms = max(profile.lease_ms or 0, profile.lock_expiry_ms or 0)
+        world.advance(max(_RECOVERY_MS, longest_ms + 2))
+    calls = (event for event in world.history.events if isinstance(event, Call))
+    if profile.lock_expiry_ms and not profile.clock and any(call.is_unknown for call in calls):
+        time.sleep(profile.lock_expiry_ms / 1000)
+    for key, host in list(tracker.dead_hosts.items()):
+        world.call(host, tracker.sessions[key])
 
 
-def drain(world: World, programs: Programs) -> None:
+def drain(world: World) -> None:
     """Ask for mail until none comes, then look at what the store says is on file."""
-    calls = list(_calls(world))
-    sent = [call.request for call in calls if isinstance(call.request, p.Send) and not call.refusal]
-    recipients = sorted({request.to for request in sent}) if world.offers("claim") else []
-    sessions = _sessions(world) if world.offers("wake") and world.offers("settle") else {}
-    rounds = range(len(calls) + _SPARE_ROUNDS)
-    for recipient in recipients:
-        all(programs.play(LAST_AGENT, programs.receive(recipient)) for _ in rounds)
-    for session, (host, _, _) in sessions.items():
-        if _is_in_a_turn(world, session):
-            world.call(host, p.Settle(session))
-        all(programs.play(host, programs.take_turn(session)) for _ in rounds)
-    drained = Drained(world.now_ms, world.next_position(), recipients, list(sessions))
-    world.history.events.append(drained)
+    tracker, interpreter = world.tracker, Interpreter(world)
+    recipients = sorted(tracker.recipients) if world.offers("claim") else []
+    hosts = dict(tracker.hosts) if world.offers("wake") and world.offers("settle") else {}
+    rounds = range(len(world.history.events) + _SPARE_ROUNDS)
+    returns_at_death = world.history.profile.handover == "at-death"
+
+    def receive_all() -> None:
+        for recipient in recipients:
+            all(interpreter.perform(LAST_AGENT, interpreter.receive(recipient)) for _ in rounds)
+
+    if LAST_AGENT in tracker.switched_off:
+        world.call(LAST_AGENT, p.Switch(on=True))
+    world.once_death_shows(receive_all, lambda _: not (returns_at_death and tracker.orphaned_mail))
+    for key, host in hosts.items():
+        if key in tracker.in_turn:
+            world.call(host, p.Settle(key))
+        all(interpreter.perform(host, interpreter.take_turn(key)) for _ in rounds)
+    world.record(Drained(world.now_ms, world.next_position(), recipients, list(hosts)))
     looks: list[p.Request[Any]] = [p.ListMail(recipient) for recipient in recipients]
-    for look in [*looks, p.Ledger(), p.CutOffPairs()] if sessions else looks:
+    for look in [*looks, p.Ledger(), p.CutOffPairs()] if tracker.sessions else looks:
         if world.offers(look.op):
             world.call(LAST_AGENT, look)
-
-
-def _calls(world: World) -> Iterator[Call[Any]]:
-    return (event for event in world.history.events if isinstance(event, Call))
-
-
-def _sessions(world: World) -> dict[str, tuple[str, p.Register, bool]]:
-    """For each session its host, how it was registered, and whether that process has died."""
-    found = {}
-    for event in world.history.events:
-        match event:
-            case Call(request=p.Register() as request, refusal=None):
-                found[request.session] = event.agent, request, False
-            case Call(request=p.Delete(session), refusal=None):
-                found.pop(session, None)
-            case Death(agent):
-                found = {key: (h, r, dead or h == agent) for key, (h, r, dead) in found.items()}
-    return found
-
-
-def _is_in_a_turn(world: World, session: str) -> bool:
-    for call in reversed(list(_calls(world))):
-        if getattr(call.request, "session", None) == session and call.result is not None:
-            if isinstance(call.result, p.Turn) and call.result.started:
-                return True
-            if isinstance(call.request, p.Settle | p.Finish | p.Register):
-                return False
-    return False
+    if (tracker.runs or tracker.dead_runs) and world.offers("roster"):
+        gone = tracker.dead_runs if returns_at_death else set()
+        world.call_once_death_shows(
+            LAST_AGENT,
+            p.Roster(),
+            lambda call: not (call.result and gone.intersection(r.run for r in call.result.runs)),
+        )

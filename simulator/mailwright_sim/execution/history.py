@@ -1,8 +1,7 @@
-"""What happened in a run, and the verdict that a judge gives on it."""
+"""The record of an execution: every call with its reply, every death and every fault."""
 
-from collections.abc import Callable
 from dataclasses import dataclass, field
-from typing import Any, Generic, Literal
+from typing import Any, Generic
 
 from mailwright_sim.protocol import LimitName, Profile, R, Refusal, Request
 
@@ -12,7 +11,7 @@ class Call(Generic[R]):
     """One request and how it ended: with a `result`, a `refusal` or an `error`.
 
     With neither of the first two it may or may not have taken effect. `began` and `ended` are
-    positions in the run's one order of events, and `ended` is None where no reply came.
+    positions in the history's one order of events, and `ended` is None where no reply came.
     """
 
     agent: str
@@ -24,10 +23,14 @@ class Call(Generic[R]):
     refusal: Refusal | None = None
     error: str | None = None
 
+    @property
+    def is_unknown(self) -> bool:
+        return self.result is None and self.refusal is None
+
 
 @dataclass(slots=True)
 class Death:
-    """The harness killed this agent's process. A later call by that agent is a new process's."""
+    """This agent's process ended. A later call by that agent comes from a new process."""
 
     agent: str
     now_ms: int
@@ -36,12 +39,12 @@ class Death:
 
 @dataclass(slots=True)
 class Fault:
-    """The harness failed one of this agent's system calls, so its open call may end in error."""
+    """The harness made one of this agent's system calls go wrong, so its open call may fail."""
 
     agent: str
     now_ms: int
     began: int
-    errno: str
+    kind: str
 
 
 @dataclass(slots=True)
@@ -64,17 +67,3 @@ class History:
     profile: Profile
     limits: dict[LimitName, int]
     events: list[Event] = field(default_factory=list)
-
-
-@dataclass(frozen=True, slots=True)
-class Verdict:
-    """For a violation, `culprits` holds the `began` of the events that show it."""
-
-    outcome: Literal["held", "violated", "inconclusive"]
-    rule: str = ""
-    expected: str = ""
-    actual: str = ""
-    culprits: tuple[int, ...] = ()
-
-
-Judge = Callable[[History], Verdict]

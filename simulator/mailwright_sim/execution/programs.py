@@ -1,37 +1,50 @@
-"""Turns actions into programs: generators that yield a request and are sent its `Call`."""
+"""Turns a scenario's actions into requests.
+
+An agent's actions become a program: a generator that yields each request and is sent its `Call`.
+The same program can then be performed on its own, or be interleaved with others in a race.
+"""
 
 from collections.abc import Callable, Generator, Iterable
 from typing import Any, NamedTuple, TypeVar
 
 from mailwright_sim import protocol as p
+from mailwright_sim.clock import START_MS
 from mailwright_sim.execution.history import Call
-from mailwright_sim.execution.scenario import Action, Advance, Receive, Relay, RelayTurns, TakeTurn
+from mailwright_sim.execution.scenario import (
+    Action,
+    Advance,
+    Kill,
+    Receive,
+    Relay,
+    RelayTurns,
+    TakeTurn,
+)
 from mailwright_sim.execution.world import World
 
 T = TypeVar("T")
 
 
 class Until(NamedTuple):
-    """The program goes on when this holds, or when no other agent has anything left to do."""
+    """A pause in a program, which goes on when this holds or nothing else is going on."""
 
     condition: Callable[[], bool]
 
 
-NextAction = p.Request[Any] | Advance | Until
+NextAction = p.Request[Any] | Advance | Kill | Until
 Program = Generator[NextAction, Any, T]
 
 
-class Programs:
-    """The programs of one run, which share the ids that they save."""
+class Interpreter:
+    """Makes the programs of one execution, which share the ids that they save."""
 
     def __init__(self, world: World) -> None:
         self._world = world
-        self._ids: dict[str, str] = {}
+        self._saved: dict[str, str] = {}
 
-    def of(self, actions: Iterable[Action]) -> Program[None]:
+    def program(self, actions: Iterable[Action]) -> Program[None]:
         for action in actions:
             for n in range(1, (action.repeat or 1) + 1):
-                match verb := action.spelt_out(n, self._ids):
+                match verb := action.spelt_out(n, self._saved):
                     case Receive():
                         if verb.wait:
                             yield self._mail_for(verb.recipient, beyond=0)
@@ -42,21 +55,30 @@ class Programs:
                         yield from self.take_turn(verb.session)
                     case RelayTurns():
                         yield from self._relay_turns(verb)
-                    case Advance():
+                    case Advance() | Kill():
                         yield verb
                     case p.Request():
                         call = yield verb
-                        if action.save_id and hasattr(call.result, "id"):
-                            self._ids[action.save_id] = call.result.id
+                        if action.save_id:
+                            self._saved |= names_given(action.save_id, call.result)
 
-    def play(self, agent: str, program: Program[T]) -> T:
+    def perform_in_order(self, actions: Iterable[Action], default_agent: str) -> None:
+        world = self._world
+        for action in actions:
+            if action.at_ms is not None:
+                world.now_ms = START_MS + action.at_ms - (action.op != "kill") * world.tick_ms
+            self.perform(action.by or default_agent, self.program([action]))
+
+    def perform(self, agent: str, program: Program[T]) -> T:
         """Run a program to its end, with nothing else going on."""
-        call = None
+        call: Call[Any] | None = None
         try:
             while True:
                 next_action = program.send(call)
                 if isinstance(next_action, Advance):
                     self._world.advance(next_action.ms)
+                elif isinstance(next_action, Kill):
+                    self._world.kill(agent)
                 call = (
                     self._world.call(agent, next_action)
                     if isinstance(next_action, p.Request)
@@ -120,6 +142,17 @@ class Programs:
             return sum(bool(c.result) and addressee(c.request) == name for c in calls) > beyond
 
         return Until(has_come)
+
+
+def names_given(save_id: str, result: p.Result | None) -> dict[str, str]:
+    """The ids and keys in a result, by the names that later actions can call them."""
+    match result:
+        case p.Sent(name) | p.Landed(name) | p.SessionStarted(name) | p.Reading(waiting=str(name)):
+            return {save_id: name}
+        case p.Claimed() | p.Arrivals():
+            ids = [message.id for message in result.messages]
+            return {f"{save_id}.{number}": id for number, id in enumerate(ids, 1)}
+    return {}
 
 
 def addressee(request: p.Request[Any]) -> str | None:

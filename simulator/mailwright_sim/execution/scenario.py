@@ -1,33 +1,41 @@
 """A scenario says what each agent does. It is plain data, so a replay file can carry it whole."""
 
-import difflib
-import tomllib
-from collections.abc import Iterator
+import re
+from collections.abc import Callable, Iterator, Mapping
 from pathlib import Path
 from typing import Annotated, Any
 
 import msgspec
 from msgspec import Meta, Struct
+from msgspec.structs import replace
 
 from mailwright_sim.protocol import REQUESTS, LimitName, Profile
 from mailwright_sim.stepping.step import FaultKind
+from mailwright_sim.text import did_you_mean
+from mailwright_sim.toml_files import BadFile, read_toml
 
-MAX_FILE_BYTES = 4 * 1024 * 1024
 MAX_AGENTS = 32
 MAX_REPEAT = 1000
 _YEAR_MS = 365 * 24 * 3600 * 1000
 _HARNESS_OWN = ("hello", "setup", "teardown", "open", "close")
-_ID_FIELDS = ("id", "reply_to")
+_NAMING_FIELDS = ("id", "ids", "reply_to", "session", "target", "waiting")
+_OWN_KEYS = ("by", "repeat", "save_id", "at_ms")
+_CLOCK_RANGE_MS = 50 * _YEAR_MS
+_LONGEST_WAIT_MS = 24 * 3600 * 1000
 
 
-class ScenarioError(ValueError):
-    """A scenario or replay file cannot be used. The text says where and why."""
+class ScenarioError(BadFile):
+    """A scenario makes no sense. The text says where and why."""
 
 
 class Advance(Struct, forbid_unknown_fields=True):
     """Move the clock."""
 
     ms: Annotated[int, Meta(ge=-_YEAR_MS, le=_YEAR_MS)]
+
+
+class Kill(Struct, forbid_unknown_fields=True):
+    """SIGKILL the agent. Its next action gets a new process."""
 
 
 class Receive(Struct, forbid_unknown_fields=True):
@@ -63,6 +71,7 @@ class RelayTurns(Struct, forbid_unknown_fields=True):
 
 _VERBS: dict[str, tuple[type[Struct], set[str]]] = {
     "advance": (Advance, set()),
+    "kill": (Kill, set()),
     "receive": (Receive, {"claim"}),
     "relay": (Relay, {"claim", "send"}),
     "take_turn": (TakeTurn, {"wake", "settle"}),
@@ -72,54 +81,50 @@ _VERBS: dict[str, tuple[type[Struct], set[str]]] = {
 
 
 class Action(Struct, frozen=True, omit_defaults=True):
-    """A protocol operation, or one of the verbs above, with its `fields`.
-
-    `by` names the agent, in `setup` and `after`. With `repeat`, `{n}` in a text counts from 1.
-    `save_id` names the resulting id, which a later `id` or `reply_to` can give as `$NAME`.
-    """
+    """A protocol operation, or one of the verbs above, with its `fields`."""
 
     op: str
     fields: dict[str, Any]
     by: str | None = None
+    """The agent that acts, in `setup` and `after`."""
     repeat: Annotated[int, Meta(ge=1, le=MAX_REPEAT)] | None = None
+    """With this, `{n}` in a text counts from 1."""
     save_id: str | None = None
+    """A name for the resulting id or key, which a later action can give as `$NAME`."""
+    at_ms: Annotated[int, Meta(ge=-_CLOCK_RANGE_MS, le=_CLOCK_RANGE_MS)] | None = None
+    """Its time, counted from the clock's start, in `setup` and `after`."""
 
-    def spelt_out(self, n: int, ids: dict[str, str]) -> Struct | None:
+    def spelt_out(self, n: int, saved: Mapping[str, str]) -> Struct | None:
         """Its `n`th request or verb, or None if it refers to an id that nobody has got."""
         fields = {
             name: value.replace("{n}", str(n)) if self.repeat and isinstance(value, str) else value
             for name, value in self.fields.items()
         }
-        for name, saved in self.references().items():
-            if saved not in ids:
+        if references := self.references():
+            if not references <= saved.keys():
                 return None
-            fields[name] = ids[saved]
+            fields = with_references_to({f"${name}": saved[name] for name in references}, fields)
         return msgspec.convert(fields, _VERBS[self.op][0])
 
-    def references(self) -> dict[str, str]:
-        values = {name: str(self.fields.get(name)) for name in _ID_FIELDS}
-        return {name: value[1:] for name, value in values.items() if value.startswith("$")}
+    def references(self) -> set[str]:
+        values = [self.fields[name] for name in _NAMING_FIELDS if name in self.fields]
+        texts = [text for value in values for text in (value if type(value) is list else [value])]
+        return {text[1:] for text in texts if isinstance(text, str) and text.startswith("$")}
 
     def to_table(self) -> dict[str, Any]:
-        own: dict[str, Any] = {
-            "by": self.by,
-            "op": self.op,
-            "repeat": self.repeat,
-            "save_id": self.save_id,
-        }
+        own = {"by": self.by, "op": self.op} | {key: getattr(self, key) for key in _OWN_KEYS}
         return {key: value for key, value in (own | self.fields).items() if value is not None}
 
 
 def do(op: str, **fields: Any) -> Action:
     """An action, written as in a TOML file. Raises ScenarioError for one that makes no sense."""
     if not isinstance(op, str) or op not in _VERBS:
-        close = difflib.get_close_matches(str(op), _VERBS, n=1)
-        raise ScenarioError(f"there is no op {op!r}" + "".join(f": try {c!r}" for c in close))
-    own: dict[str, Any] = {
-        key: fields.pop(key) for key in ("by", "repeat", "save_id") if key in fields
-    }
+        raise ScenarioError(f"there is no op {op!r}{did_you_mean(str(op), _VERBS)}")
+    own: dict[str, Any] = {key: fields.pop(key) for key in _OWN_KEYS if key in fields}
     try:
-        msgspec.convert(fields, _VERBS[op][0])
+        verb = msgspec.convert(fields, _VERBS[op][0])
+        if not 0 <= getattr(verb, "timeout_ms", 0) <= _LONGEST_WAIT_MS:
+            raise ScenarioError(f"`timeout_ms` has to be from 0 to {_LONGEST_WAIT_MS}, a day")
         return msgspec.convert({"op": op, "fields": fields, **own}, Action)
     except msgspec.ValidationError as error:
         takes = ", ".join(_VERBS[op][0].__struct_fields__) or "no fields"
@@ -127,7 +132,7 @@ def do(op: str, **fields: Any) -> Action:
 
 
 class Scenario(Struct, frozen=True, omit_defaults=True, forbid_unknown_fields=True):
-    """`setup` runs in order, the `agents` race, `after` runs in order, and the mail is drained.
+    """What to do with a new store: `setup` in order, the `agents` racing, then `after` in order.
 
     `rule` is the one that a deadlock counts against. With `race_open`, opening the new store is
     part of the race.
@@ -159,23 +164,47 @@ class Scenario(Struct, frozen=True, omit_defaults=True, forbid_unknown_fields=Tr
             if profile.limits.get(name) not in ("settable", value):
                 return f"the backend's {name} cannot be set to {value}"
         moves_clock = any(action.op == "advance" for action in self.actions())
+        if profile.single_reader and self._has_rival_readers():
+            return "the backend allows one reader at a time"
         if not profile.clock and (moves_clock or any("clock" in kind for kind in self.faults)):
             return "the backend does not take its time from `now`"
         return None
 
+    def _has_rival_readers(self) -> bool:
+        read = [
+            {action.fields["recipient"] for action in actions if "claim" in _VERBS[action.op][1]}
+            for actions in self.agents.values()
+        ]
+        return sum(map(len, read)) > len(set().union(*read))
+
+    def tidied(self) -> "Scenario":
+        """Without the actions that refer to a name that none saves, and names that none uses."""
+        scenario = self
+        while dangling := _dangling(scenario):
+            scenario = _mapped(
+                scenario, lambda a: a if dangling.isdisjoint(a.references()) else None
+            )
+        used = {_saved_as(name) for action in scenario.actions() for name in action.references()}
+        return _mapped(scenario, lambda a: a if a.save_id in used else replace(a, save_id=None))
+
     def validate(self) -> None:
-        if not (0 < len(self.agents) <= MAX_AGENTS and all(self.agents.values())):
+        has_actions = all(self.agents.values()) and (self.agents or self.setup)
+        if len(self.agents) > MAX_AGENTS or not has_actions:
             raise ScenarioError(f"`agents` needs 1 to {MAX_AGENTS} agents, each with an action")
         if len({action.by for action in self.actions()}) > MAX_AGENTS:
             raise ScenarioError(f"`by` names more than {MAX_AGENTS} agents")
         if self.race_open and self.setup:
             raise ScenarioError("`race_open` needs a store that nobody has opened: drop `setup`")
-        if any(action.by for actions in self.agents.values() for action in actions):
-            raise ScenarioError("`by` belongs in `setup` and `after`, not under `agents`")
-        saved = {action.save_id for action in self.actions()}
-        for action in self.actions():
-            for name in set(action.references().values()) - saved:
-                raise ScenarioError(f"no action has save_id = {name!r}")
+        for action in (action for actions in self.agents.values() for action in actions):
+            stray = {
+                "by": action.by,
+                "at_ms": action.at_ms is not None,
+                "kill": action.op == "kill",
+            }
+            for key in filter(stray.get, stray):
+                raise ScenarioError(f"`{key}` belongs in `setup` and `after`, not under `agents`")
+        for name in _dangling(self):
+            raise ScenarioError(f"no action has save_id = {name!r}")
 
     def to_table(self) -> dict[str, Any]:
         table: dict[str, Any] = msgspec.to_builtins(self)
@@ -210,17 +239,34 @@ class Scenario(Struct, frozen=True, omit_defaults=True, forbid_unknown_fields=Tr
         return cls.from_table({"name": Path(path).stem, **read_toml(Path(path))})
 
 
-def read_toml(path: Path) -> dict[str, Any]:
-    try:
-        with path.open("rb") as file:
-            data = file.read(MAX_FILE_BYTES + 1)
-        if len(data) > MAX_FILE_BYTES:
-            raise ValueError(f"it is larger than {MAX_FILE_BYTES >> 20} MiB")
-        return tomllib.loads(data.decode("utf-8-sig"))
-    except OSError as error:
-        raise ScenarioError(error.strerror) from None
-    except (ValueError, RecursionError) as error:
-        raise ScenarioError(f"cannot be read as TOML in UTF-8: {error}") from None
+def with_references_to(known: Mapping[str, str], fields: dict[str, Any]) -> dict[str, Any]:
+    """The fields, with each id or key that is in `known` replaced by what that gives for it."""
+
+    def replaced(value: Any) -> Any:
+        return list(map(replaced, value)) if isinstance(value, list) else known.get(value, value)
+
+    return {name: replaced(v) if name in _NAMING_FIELDS else v for name, v in fields.items()}
+
+
+def _dangling(scenario: Scenario) -> set[str]:
+    saved = {action.save_id for action in scenario.actions()}
+    used = {name for action in scenario.actions() for name in action.references()}
+    return {name for name in used if name not in saved and _saved_as(name) not in saved}
+
+
+def _mapped(scenario: Scenario, change: Callable[[Action], Action | None]) -> Scenario:
+    def changed(actions: list[Action]) -> list[Action]:
+        return list(filter(None, map(change, actions)))
+
+    agents = {name: left for name, its in scenario.agents.items() if (left := changed(its))}
+    return replace(
+        scenario, setup=changed(scenario.setup), agents=agents, after=changed(scenario.after)
+    )
+
+
+def _saved_as(reference: str) -> str:
+    """`NAME.2` is the second message of the result that was saved as `NAME`."""
+    return re.sub(r"\.\d+$", "", reference)
 
 
 def _actions(place: str, tables: object) -> list[Action]:

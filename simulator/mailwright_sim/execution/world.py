@@ -1,27 +1,45 @@
-"""One run: a new store, named agents, a clock that only the harness moves, and their history."""
+"""A new store, named agents, a clock that only the harness moves, and the history of calls."""
 
 import contextlib
 import itertools
 import secrets
 import shutil
-from collections.abc import Collection, Mapping
-from typing import Any, Self
+import time
+from collections.abc import Callable, Collection, Mapping
+from typing import Any, Self, TypeVar
 
 from mailwright_sim.clock import START_MS
-from mailwright_sim.execution.history import Call, Death, History
+from mailwright_sim.execution.history import Call, Death, Event, Fault, History
+from mailwright_sim.execution.tracker import Tracker
 from mailwright_sim.process.agent import Agent
 from mailwright_sim.process.pool import Pool
-from mailwright_sim.protocol import Close, LimitName, Open, R, Request, Setup, Switch, Teardown
-from mailwright_sim.protocol.errors import BackendError
+from mailwright_sim.protocol import (
+    Close,
+    LimitName,
+    Open,
+    R,
+    Request,
+    Setup,
+    Switch,
+    Teardown,
+)
+from mailwright_sim.protocol.errors import AgentDied, BackendError
 from mailwright_sim.protocol.wire import Reply
+from mailwright_sim.stepping.paths import Store
+
+T = TypeVar("T")
+
+DEATH_SHOWS_SECONDS = 2
+"""How long a backend may take, in real time, to see that a process has died."""
 
 
 class World:
-    """Use it as a context manager. An agent gets its process when it is first named.
+    """Everything that one execution takes place in. It is a context manager.
 
-    The clock moves by `tick_ms` before each request; set that to 0 to work at exact times.
-    With `switch_on` false, the backend's global switch is left as it starts. The agents named
-    in `stepped` get processes that can be held at their system calls.
+    An agent gets its process when it is first named, and one named in `stepped` gets a process that
+    can be held at its system calls. The clock moves by `tick_ms` before each request; set that to 0
+    to work at exact times. With `switch_on` false, the backend's global switch is left as it
+    starts.
     """
 
     def __init__(
@@ -40,6 +58,12 @@ class World:
         self.namespace = f"mailwright_{secrets.token_hex(8)}"
         self.folder = pool.reaper.folder / self.namespace
         self.switch_on = switch_on
+        self.tracker = Tracker()
+        self.faulted: set[str] = set()
+        """The live agents that have met an I/O fault."""
+        self.deaths_by_fault = 0
+        self.failed_to_close: BackendError | None = None
+        self._open_calls: dict[str, Call[Any]] = {}
         self._stepped = stepped
         self._timeout_seconds = pool.timeout_seconds
         self._store = (str(self.folder), self.namespace, pool.backend.options, self.history.limits)
@@ -53,16 +77,17 @@ class World:
         self._manage_store(Setup(*self._store))
         return self
 
-    def __exit__(self, failure: type[BaseException] | None, *_: object) -> None:
-        # A failure to clean up must not hide the failure that came first.
-        with contextlib.suppress(BackendError) if failure else contextlib.nullcontext():
+    def __exit__(self, *_: object) -> None:
+        try:
             self._close()
+        except BackendError as error:
+            self.failed_to_close = error  # To raise it would hide whatever has been found.
 
     def offers(self, op: str) -> bool:
         return op in self.history.profile.operations
 
     def next_position(self) -> int:
-        """The next place in this run's order of events."""
+        """The next place in the history's order of events."""
         return next(self._positions)
 
     def advance(self, ms: int) -> None:
@@ -79,54 +104,96 @@ class World:
         agent = self._agents[name] = self.pool.take(stepped=name in self._stepped)
         agent.timeout_seconds = self._timeout_seconds
         if agent.interceptor:
-            agent.interceptor.decoder.turn_to(self.namespace)
+            agent.interceptor.decoder.turn_to(Store(str(self.folder), self.namespace))
         opening: list[Request[Any]] = [Open(*self._store, next(self._seeds))]
         if self.switch_on:
             opening.append(Switch(on=True))
         return [request for request in opening if self.offers(request.op)]
 
     def set_timeout(self, seconds: float) -> None:
-        """How long this run's agents may be silent from now on."""
+        """How long the agents may be silent from now on."""
         self._timeout_seconds = seconds
         for agent in self._agents.values():
             agent.timeout_seconds = seconds
 
+    def record(self, event: Event) -> None:
+        self.history.events.append(event)
+        if isinstance(event, Fault):
+            self.faulted.add(event.agent)
+
     def call(self, name: str, request: Request[R]) -> Call[R]:
+        if request.op == "register" and getattr(request, "session", "") in self.tracker.dead_hosts:
+            return self.call_once_death_shows(name, request, lambda call: not call.refusal)
         return self.finish(self.begin(name, request))
 
     def begin(self, name: str, request: Request[R], *, hold: bool = False) -> Call[R]:
         """Send a request without waiting for its reply. With `hold`, see `Agent.release`."""
         self.advance(self.tick_ms)
-        return self._post(name, request, hold=hold)
+        agent = self.agent(name)
+        call = self._open_calls[name] = Call(name, request, self.now_ms, self.next_position())
+        self.record(call)
+        self.tracker.began(call)
+        agent.post(request, self.now_ms, hold=hold)
+        return call
 
     def finish(self, call: Call[R], reply: Reply[R] | None = None) -> Call[R]:
         """Record a call's reply, and wait for it unless it is given."""
-        reply = reply or self._agents[call.agent].collect()
+        try:
+            reply = reply or self._agents[call.agent].collect()
+        except AgentDied:
+            self.note_exit(call.agent)
+            raise
         call.result, call.refusal, call.error = reply.ok, reply.refused, reply.error
         call.ended = self.next_position()
+        self.tracker.ended(self._open_calls.pop(call.agent))
         return call
-
-    def together(self, requests: Mapping[str, Request[R]]) -> list[Call[R]]:
-        """Release one request to each agent from a barrier, all at one `now`."""
-        self.advance(self.tick_ms)
-        calls = [self._post(name, request, hold=True) for name, request in requests.items()]
-        for name in requests:
-            self._agents[name].release()
-        return [self.finish(call) for call in calls]
 
     def kill(self, name: str, *, reap: bool = True) -> None:
-        """SIGKILL an agent. Without `reap` it stays a zombie until the run ends."""
-        agent = self._agents.pop(name)
+        """SIGKILL an agent, if it has a process. Without `reap` it stays a zombie until the end."""
+        if not (agent := self._agents.pop(name, None)):
+            return
         agent.kill(reap=reap)
         self._zombies.append(agent)
-        self.history.events.append(Death(name, self.now_ms, self.next_position()))
+        self.faulted.discard(name)
+        self.record(Death(name, self.now_ms, self.next_position()))
+        if call := self._open_calls.pop(name, None):
+            self.tracker.ended(call)
+        self.tracker.died(name)
 
-    def _post(self, name: str, request: Request[R], *, hold: bool) -> Call[R]:
-        agent = self.agent(name)
-        call = Call(name, request, self.now_ms, self.next_position())
-        self.history.events.append(call)
-        agent.post(request, self.now_ms, hold=hold)
-        return call
+    def note_exit(self, name: str) -> bool:
+        """An agent's process has ended by itself. After a fault that counts as a kill."""
+        if excused := name in self.faulted:
+            self.deaths_by_fault += 1
+            self.kill(name)
+        return excused
+
+    def close_agent(self, name: str) -> None:
+        """Have an agent let go of the store, as it does when the execution ends."""
+        self._retire(name, self._agents.pop(name))
+
+    def once_death_shows(self, look: Callable[[], T], shows: Callable[[T], object]) -> T:
+        """Look again and again until a kill shows, or until the backend has had its time."""
+        deadline = time.monotonic() + min(DEATH_SHOWS_SECONDS, self._timeout_seconds)
+        pause_seconds = 0.002
+        while True:
+            seconds_left = deadline - time.monotonic()
+            if shows(found := look()) or seconds_left <= 0:
+                return found
+            self.pool.interceptors.wait([], min(pause_seconds, seconds_left))
+            pause_seconds *= 2
+
+    def call_once_death_shows(
+        self, name: str, request: Request[R], shows: Callable[[Call[R]], object]
+    ) -> Call[R]:
+        """Only the last try stays in the history."""
+        length, now_ms = len(self.history.events), self.now_ms
+
+        def look() -> Call[R]:
+            del self.history.events[length:]
+            self.now_ms = now_ms
+            return self.finish(self.begin(name, request))
+
+        return self.once_death_shows(look, shows)
 
     def _arrange(self, agent: Agent, request: Request[Any]) -> None:
         """Make a request that has to succeed and is no part of the history, if it is offered."""
@@ -141,9 +208,14 @@ class World:
             self._arrange(agent, request)
             self.pool.give_back(agent)
 
-    def _retire(self, agent: Agent) -> None:
+    def _retire(self, name: str, agent: Agent) -> None:
+        """One that has met a fault may yet die of it, so it is kept only if it answers `close`."""
+        is_faulted = name in self.faulted
+        if is_faulted and not self.offers("close"):
+            agent.kill()
         if agent.alive and agent.pending is None:
-            self._arrange(agent, Close())
+            with contextlib.suppress(BackendError) if is_faulted else contextlib.nullcontext():
+                self._arrange(agent, Close())
         self.pool.give_back(agent)
 
     def _close(self) -> None:
@@ -152,7 +224,9 @@ class World:
             last_first.callback(shutil.rmtree, self.folder, ignore_errors=True)
             last_first.callback(self._manage_store, Teardown(*self._store))
             # One that is stuck in a request may hold a lock, so it goes before the others.
-            for agent in sorted(self._agents.values(), key=lambda agent: agent.pending is not None):
-                last_first.callback(self._retire, agent)
+            for name in sorted(
+                self._agents, key=lambda name: self._agents[name].pending is not None
+            ):
+                last_first.callback(self._retire, name, self._agents[name])
             for agent in self._zombies:
                 agent.kill()

@@ -3,7 +3,6 @@
 import contextlib
 import os
 import select
-import signal
 import threading
 import time
 from collections.abc import Callable
@@ -11,35 +10,43 @@ from io import FileIO
 from typing import Any, NoReturn
 
 import psutil
+from msgspec.structs import replace
 
 from mailwright_sim.process.reaper import kill_tree
+from mailwright_sim.process.secrets import Secrets
 from mailwright_sim.process.spawner import Spawner
-from mailwright_sim.protocol import R, Request, WaitMail
-from mailwright_sim.protocol.errors import BackendError
-from mailwright_sim.protocol.wire import Reply, decode_reply, encode_request
+from mailwright_sim.protocol import Profile, R, Request, WaitMail
+from mailwright_sim.protocol.errors import AgentDied, BackendError, ReplyTimeout
+from mailwright_sim.protocol.wire import NotJson, Reply, decode_reply, encode_request
 from mailwright_sim.stepping.interceptor import Interceptor
 
 MAX_REPLY_BYTES = 16 * 1024 * 1024
-_STDERR_TAIL_BYTES = 2000
+_STDERR_KEPT_BYTES = 8000
+_STDERR_SHOWN_CHARACTERS = 2000
+_STDERR_SHOWN_LINES = 10
+_GARBAGE_SHOWN_CHARACTERS = 80
 _CHUNK_BYTES = 1 << 16
 _EXIT_SECONDS = 1
 
-TrafficLog = Callable[[int, str, bytes], None]
+TrafficLog = Callable[[int, str, str], None]
 """Is given a process id, `>` for a request or `<` for a reply, and the line."""
 
 
-class ReplyTimeout(BackendError):
-    """No answer came in time."""
-
-
 class Agent:
-    """Any breach of the protocol kills the process and raises `BackendError`.
+    """A process that takes requests. Any breach of the protocol kills it and raises `BackendError`.
 
-    A `stepped` agent has a `interceptor`, by which it can be held at its system calls.
+    A `stepped` agent has an `interceptor`, by which it can be held at its system calls. All free
+    text that it sends leaves this class with the `secrets` masked.
     """
 
     def __init__(
-        self, spawner: Spawner, timeout_seconds: float, log: TrafficLog | None, *, stepped: bool
+        self,
+        spawner: Spawner,
+        secrets: Secrets,
+        timeout_seconds: float,
+        log: TrafficLog | None,
+        *,
+        stepped: bool,
     ) -> None:
         self.interceptor: Interceptor | None = None
         with contextlib.ExitStack() as theirs, contextlib.ExitStack() as on_failure:
@@ -64,6 +71,7 @@ class Agent:
         self.timeout_seconds = timeout_seconds
         self._interceptors = spawner.interceptors
         self._log = log
+        self._mask = secrets.mask
         self._seq = 0
         self._received = bytearray()
         self._stderr = b""
@@ -81,10 +89,9 @@ class Agent:
     def post(self, request: Request[Any], now_ms: int, *, hold: bool = False) -> None:
         """Send a request. With `hold` its line stays unfinished until `release`."""
         self._seq += 1
-        self.pending = request
+        self._set_pending(request)
         line = encode_request(request, self._seq, now_ms)
-        if self._log:
-            self._log(self.pid, ">", line)
+        self._log_line(">", line)
         self._write(line[:-1] if hold else line)
 
     def release(self) -> None:
@@ -114,8 +121,6 @@ class Agent:
                     self._identity.kill()  # The search for its children would cost far more.
                 else:
                     kill_tree(self._identity)
-                with contextlib.suppress(ProcessLookupError, PermissionError):
-                    os.killpg(self.pid, signal.SIGKILL)
             if self.interceptor:
                 self._interceptors.remove(self.interceptor)
         if reap:
@@ -133,7 +138,31 @@ class Agent:
     def fail(self, cause: str, kind: type[BackendError] = BackendError) -> NoReturn:
         self.kill()
         self._stderr_reader.join(1)
-        raise kind(cause, self._stderr.decode(errors="replace"))
+        text = self._mask(self._stderr.decode(errors="replace"))[-_STDERR_SHOWN_CHARACTERS:]
+        raise kind(cause, "\n".join(text.strip().splitlines()[-_STDERR_SHOWN_LINES:]))
+
+    def has_exited(self) -> bool:
+        return self._process.poll() is not None
+
+    def check_silence(self) -> None:
+        """Between requests: raise if it has printed anything since its last reply."""
+        if self._interceptors.wait([self.fileno()], 0):
+            self._received += os.read(self.fileno(), _CHUNK_BYTES)
+        if self._received.strip():
+            self._fail_on_garbage("the backend printed more than its reply", self._received)
+
+    def _fail_on_garbage(self, cause: str, output: bytes | bytearray) -> NoReturn:
+        start = self._mask(output[:_STDERR_KEPT_BYTES].decode(errors="backslashreplace"))
+        self.fail(f"{cause}: {start[:_GARBAGE_SHOWN_CHARACTERS]!r}")
+
+    def _set_pending(self, request: Request[Any] | None) -> None:
+        self.pending = request
+        if self.interceptor:
+            self.interceptor.in_request = request is not None
+
+    def _log_line(self, direction: str, line: bytes) -> None:
+        if self._log:
+            self._log(self.pid, direction, self._mask(line.decode(errors="replace").rstrip("\n")))
 
     @property
     def _op(self) -> str:
@@ -160,7 +189,10 @@ class Agent:
     def _read(self) -> None:
         chunk = os.read(self.fileno(), _CHUNK_BYTES)
         if not chunk:
-            self.fail(f"the backend {self._ending()} before it answered {self._op}")
+            cause = f"the backend {self._ending()} before it answered {self._op}"
+            if bytes(self._received.lstrip()[:1]) not in (b"", b"{"):
+                self._fail_on_garbage(f"{cause}, and printed", self._received)
+            self.fail(cause, AgentDied)
         self._received += chunk
         if len(self._received) > MAX_REPLY_BYTES:
             self.fail(f"the reply to {self._op} is longer than {MAX_REPLY_BYTES >> 20} MiB")
@@ -172,14 +204,17 @@ class Agent:
             return None
         line = bytes(self._received[:end])
         del self._received[:end]
-        if self._log:
-            self._log(self.pid, "<", line)
+        self._log_line("<", line)
         try:
             reply = decode_reply(line, self.pending, self._seq)
+        except NotJson:
+            self._fail_on_garbage(f"the reply to {self._op} is not a line of JSON in UTF-8", line)
         except ValueError as error:
-            self.fail(f"the reply to {self._op} {error}")
-        self.pending = None
-        return reply
+            self.fail(f"the reply to {self._op} {self._mask(str(error))}")
+        self._set_pending(None)
+        if isinstance(reply.ok, Profile):
+            return replace(reply, ok=replace(reply.ok, name=self._mask(reply.ok.name)))
+        return replace(reply, error=self._mask(reply.error)) if reply.error else reply
 
     def _ending(self) -> str:
         deadline = time.monotonic() + _EXIT_SECONDS
@@ -192,7 +227,7 @@ class Agent:
     def _keep_tail(self, stderr: FileIO) -> None:
         with stderr:
             while chunk := stderr.read(_CHUNK_BYTES):
-                self._stderr = (self._stderr + chunk)[-_STDERR_TAIL_BYTES:]
+                self._stderr = (self._stderr + chunk)[-_STDERR_KEPT_BYTES:]
 
 
 def _pipe() -> tuple[FileIO, FileIO]:

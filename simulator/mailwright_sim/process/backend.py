@@ -3,20 +3,35 @@
 import shlex
 import sys
 from dataclasses import dataclass, field
+from functools import cached_property
+
+from mailwright_sim.process.secrets import Secrets
+
+PYTHON_ADAPTER = (sys.executable, "-P", "-m", "mailwright_sim.adapters.python")
+"""The command that serves a Python backend, given `module:factory`."""
 
 
 @dataclass(frozen=True)
 class Backend:
-    """`options` reach the backend through the protocol, and so stay out of process listings."""
+    """A command that speaks the protocol.
+
+    `options` reach it through the protocol, and so stay out of process listings. `label` is its
+    name in reports and replay files, and holds no password.
+    """
 
     argv: tuple[str, ...]
     options: dict[str, str] = field(default_factory=dict)
     python_target: str | None = None
     fork_safe: bool = False
+    label: str = ""
+
+    @cached_property
+    def secrets(self) -> Secrets:
+        return Secrets([*self.argv, *(f"{key}={value}" for key, value in self.options.items())])
 
     @classmethod
     def command(cls, line: str, options: dict[str, str] | None = None) -> "Backend":
-        """A program that speaks the protocol. The line is split as by a shell, but run by none."""
+        """The line is split as by a shell, but no shell runs it."""
         argv = tuple(shlex.split(line))
         if not argv:
             raise ValueError("the command is empty")
@@ -35,5 +50,4 @@ class Backend:
         module, _, factory = target.partition(":")
         if not (module and factory):
             raise ValueError(f"expected module:factory, got {target!r}")
-        argv = (sys.executable, "-P", "-m", "mailwright_sim.adapters.python", target)
-        return cls(argv, options or {}, target, fork_safe)
+        return cls((*PYTHON_ADAPTER, target), options or {}, target, fork_safe)

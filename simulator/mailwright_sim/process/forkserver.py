@@ -1,4 +1,7 @@
-"""Forks the agents of a Python backend, which spares each the interpreter's start and its imports.
+"""Forks agents, which spares each the start of a Python interpreter and its imports.
+
+Its arguments are `python TARGET FORK_SAFE` or `command ARGV...`. A command is forked from here only
+if it is to be stepped, since a process has to put the seccomp filter on itself.
 
 Its standard input is a socket to the harness. Each request is a letter and a number, and is
 answered with one number:
@@ -12,27 +15,43 @@ import contextlib
 import gc
 import os
 import platform
+import signal
 import socket
 import sys
 
 from mailwright_sim.adapters import python
 from mailwright_sim.clock.frozen import FrozenClock
 from mailwright_sim.process.spawner import FORK_MESSAGE, STILL_RUNNING
-from mailwright_sim.stepping import launcher, syscalls
+from mailwright_sim.stepping.linux import launcher, seccomp
 
 
-def _serve(target: str, fork_safe: bool) -> None:
+def _serve_python(target: str, fork_safe: str) -> None:
     clock = FrozenClock()
     factory = None
-    if fork_safe:
+    if fork_safe == "True":
         with contextlib.suppress(Exception):  # Each agent will try again, and say what is wrong.
             factory = python.load(target)
             factory()  # For the sake of what it imports.
     clock.freeze()
     if not factory:
         clock.thaw()  # freezegun has now looked through the modules, and remembers them.
+    is_filtered = _become_an_agent()
+    python.serve(target, clock, factory, lowest_fd=seccomp.private_fd() if is_filtered else 3)
+
+
+def _serve_command(*argv: str) -> None:
+    _become_an_agent()
+    for unreported in seccomp.unreported_fds():
+        os.dup2(2, unreported)  # So that no file of the store gets one of these numbers.
+    for ignored_by_python in (signal.SIGPIPE, signal.SIGXFSZ):
+        signal.signal(ignored_by_python, signal.SIG_DFL)
+    os.execvp(argv[0], argv)
+
+
+def _become_an_agent() -> bool:
+    """Returns only in a new child, and says whether that has been given the filter."""
     machine = platform.machine()
-    program = syscalls.filter_program(machine) if machine in syscalls.ARCHITECTURES else b""
+    program = seccomp.filter_program(machine) if machine in seccomp.ARCHITECTURES else b""
     gc.freeze()
     descriptors = _await_fork()
     os.setsid()
@@ -40,8 +59,10 @@ def _serve(target: str, fork_safe: bool) -> None:
         os.dup2(descriptor, standard)
         os.close(descriptor)
     for channel in descriptors[3:]:
-        launcher.submit(channel, syscalls.PRIVATE_FD, syscalls.SECCOMP_NUMBERS[machine], program)
-    python.serve(target, clock, factory, lowest_fd=syscalls.PRIVATE_FD if descriptors[3:] else 3)
+        launcher.install_filter(
+            channel, seccomp.private_fd(), seccomp.SECCOMP_NUMBERS[machine], program
+        )
+    return bool(descriptors[3:])
 
 
 def _await_fork() -> list[int]:
@@ -64,4 +85,4 @@ def _await_fork() -> list[int]:
 
 
 if __name__ == "__main__":
-    _serve(sys.argv[1], fork_safe=sys.argv[2] == "True")
+    (_serve_python if sys.argv[1] == "python" else _serve_command)(*sys.argv[2:])

@@ -1,7 +1,8 @@
-"""A backend's processes, kept between runs because starting one costs more than most runs do."""
+"""A backend's processes, kept for reuse, since starting one costs more than most executions."""
 
 import contextlib
 import time
+from collections.abc import Mapping
 from functools import cached_property
 from typing import Self
 
@@ -13,20 +14,31 @@ from mailwright_sim.process.spawner import CannotStep, Spawner
 from mailwright_sim.protocol import VERSION, Hello, Profile
 
 _EXIT_GRACE_SECONDS = 1
+_LONGEST_LEASE_MS = 3650 * 24 * 3600 * 1000
 
 
 class Pool:
-    """Use it as a context manager: on leaving, its processes and files are gone."""
+    """Hands out agents. It is a context manager: on leaving, its processes and files are gone.
+
+    `environment` is added to that of its processes.
+    """
 
     def __init__(
-        self, backend: Backend, *, timeout_seconds: float = 10, log: TrafficLog | None = None
+        self,
+        backend: Backend,
+        *,
+        timeout_seconds: float = 10,
+        log: TrafficLog | None = None,
+        environment: Mapping[str, str] | None = None,
     ) -> None:
         self.backend = backend
         self.timeout_seconds = timeout_seconds
         self.log = log
-        self.reaper = Reaper()
+        self.reaper = Reaper(environment or {})
         self._spawner = Spawner(backend, self.reaper, timeout_seconds)
         self.interceptors = self._spawner.interceptors
+        self.works_after_reply: dict[str, bool] = {}
+        """For each operation that has been watched, whether steps came after its reply."""
         self._idle: list[Agent] = []
 
     def __enter__(self) -> Self:
@@ -76,7 +88,9 @@ class Pool:
                 agent.kill()
 
     def _start(self, *, stepped: bool) -> tuple[Agent, Profile]:
-        agent = Agent(self._spawner, self.timeout_seconds, self.log, stepped=stepped)
+        agent = Agent(
+            self._spawner, self.backend.secrets, self.timeout_seconds, self.log, stepped=stepped
+        )
         reply = agent.call(Hello(VERSION, self.backend.options), START_MS)
         if reply.ok is None:
             agent.fail(f"the handshake failed: {reply.error or reply.refused}")
@@ -84,4 +98,7 @@ class Pool:
             agent.fail(f"the backend speaks protocol {reply.ok.protocol}, and we speak {VERSION}")
         if reply.ok.handover == "lease" and not reply.ok.lease_ms:
             agent.fail('the handshake has `handover` "lease" and no `lease_ms`')
+        for name in ("lease_ms", "lock_expiry_ms"):
+            if not 0 <= (getattr(reply.ok, name) or 0) <= _LONGEST_LEASE_MS:
+                agent.fail(f"the handshake's `{name}` has to be between 1 ms and ten years")
         return agent, reply.ok

@@ -11,23 +11,30 @@ import contextlib
 import os
 import secrets
 import shutil
+import signal
 import subprocess
 import sys
 import tempfile
+import time
+from collections.abc import Mapping
 from pathlib import Path
 
 import psutil
 
 _SWEEPS = 20
+_DYING_SECONDS = 5
 
 
 class Reaper:
-    """Start children with `environment`, and keep their files in `folder`."""
+    """Our end of the reaper. Start children with `environment`, and keep files in `folder`."""
 
-    def __init__(self) -> None:
-        self.folder = Path(tempfile.mkdtemp(prefix="mailwright-", dir=_fast_disk())).resolve()
+    def __init__(self, environment: Mapping[str, str]) -> None:
+        if signal.getsignal(signal.SIGCHLD) == signal.SIG_IGN:
+            # A parent can pass this on, and it would keep us from learning how a child ended.
+            signal.signal(signal.SIGCHLD, signal.SIG_DFL)
+        self.folder = Path(tempfile.mkdtemp(prefix="mailwright-", dir=_scratch_root())).resolve()
         mark = f"MAILWRIGHT_SIM_{secrets.token_hex(8)}"
-        self.environment = {**os.environ, mark: "1", "TMPDIR": str(self.folder)}
+        self.environment = {**os.environ, **environment, mark: "1", "TMPDIR": str(self.folder)}
         self._process = subprocess.Popen(
             [sys.executable, "-P", __file__, mark, self.folder],
             stdin=subprocess.PIPE,
@@ -47,23 +54,53 @@ class Reaper:
 
 
 def kill_tree(root: psutil.Process) -> None:
-    """Kill a process and all that descend from it."""
+    """Kill a process, its descendants and its process group, and wait until the others are dead.
+
+    Until then they could still hold a lock or finish a write. `root` is left to its parent.
+    """
+    others = []
     with contextlib.suppress(psutil.Error):
-        for process in [root, *root.children(recursive=True)]:
-            with contextlib.suppress(psutil.Error):
-                process.kill()
+        others = root.children(recursive=True)
+    for process in [root, *others]:
+        with contextlib.suppress(psutil.Error):
+            process.kill()
+    with contextlib.suppress(ProcessLookupError, PermissionError):
+        os.killpg(root.pid, signal.SIGKILL)
+    others += (p for p in psutil.process_iter() if p != root and _group_of(p) == root.pid)
+    deadline = time.monotonic() + _DYING_SECONDS
+    while any(map(_is_alive, others)) and time.monotonic() < deadline:
+        time.sleep(0.001)
 
 
-def _fast_disk() -> str | None:
-    in_memory = "/dev/shm"
-    return in_memory if "TMPDIR" not in os.environ and os.access(in_memory, os.W_OK) else None
+def _group_of(process: psutil.Process) -> int | None:
+    try:
+        return os.getpgid(process.pid)
+    except OSError:
+        return None
+
+
+def _is_alive(process: psutil.Process) -> bool:
+    """A zombie has let go of everything, unless its other threads are still on their way out."""
+    try:
+        is_zombie = process.status() == psutil.STATUS_ZOMBIE
+        return process.is_running() and not (is_zombie and process.num_threads() <= 1)
+    except psutil.Error:
+        return False
+
+
+def _scratch_root() -> str:
+    """Memory is the fastest place for stores. Their paths go into JSON, and so have to be text."""
+    in_memory, usual = "/dev/shm", os.path.realpath(tempfile.gettempdir())
+    if "TMPDIR" not in os.environ and os.access(in_memory, os.W_OK):
+        return in_memory
+    return usual if usual.isprintable() else "/tmp"
 
 
 def _marked(mark: str) -> list[psutil.Process]:
     return [p for p in psutil.process_iter(["environ"]) if mark in (p.info["environ"] or ())]
 
 
-def _stand_guard(mark: str, folder: str) -> None:
+def _reap_after_harness(mark: str, folder: str) -> None:
     watched = []
     for line in sys.stdin:
         with contextlib.suppress(psutil.Error):
@@ -79,4 +116,4 @@ def _stand_guard(mark: str, folder: str) -> None:
 
 
 if __name__ == "__main__":
-    _stand_guard(*sys.argv[1:])
+    _reap_after_harness(*sys.argv[1:])

@@ -1,5 +1,6 @@
 """Starts a backend's processes: plain or filtered, as a command or from a fork server."""
 
+import errno
 import os
 import platform
 import re
@@ -9,18 +10,17 @@ import struct
 import subprocess
 import sys
 from collections.abc import Sequence
-from pathlib import Path
 from typing import Protocol
 
 from mailwright_sim.process.backend import Backend
 from mailwright_sim.process.reaper import Reaper
 from mailwright_sim.protocol.errors import BackendError
-from mailwright_sim.stepping import syscalls
 from mailwright_sim.stepping.interceptor import Interceptor, Interceptors
+from mailwright_sim.stepping.linux import seccomp
 
 FORK_MESSAGE = struct.Struct("ci")
 STILL_RUNNING = 1000
-_LAUNCHER = Path(syscalls.__file__).with_name("launcher.py")
+_FORBIDDEN = (errno.EPERM, errno.EACCES, errno.EINVAL, errno.ENOSYS, errno.ENOENT, errno.EBUSY)
 _OLDEST_LINUX = (5, 5)
 
 
@@ -37,7 +37,7 @@ class Child(Protocol):
 
 
 class Spawner:
-    """Each child is the leader of a session of its own, and is known to the reaper."""
+    """Starts agents. Each leads a session of its own, and is known to the reaper."""
 
     def __init__(self, backend: Backend, reaper: Reaper, timeout_seconds: float) -> None:
         self.interceptors = Interceptors()
@@ -47,20 +47,20 @@ class Spawner:
         self._fork_server: _ForkServer | None = None
 
     def start(self, standard: Sequence[int]) -> Child:
-        """`standard` is its input, output and error."""
+        """`standard` has the descriptors of its input, output and error."""
         if self._backend.fork_safe and sys.platform == "linux":
             return self._fork(standard)
         return self._execute(self._backend.argv, standard)
 
     def start_filtered(self, standard: Sequence[int]) -> tuple[Child, Interceptor]:
-        machine = _steppable_machine()
+        _check_machine()
         ours, theirs = socket.socketpair()
         with ours:
             with theirs:
-                child = self._launch(standard, theirs.fileno(), machine)
+                child = self._fork([*standard, theirs.fileno()])
             try:
                 interceptor = self._receive_interceptor(ours, child.pid)
-            except CannotStep:
+            except (CannotStep, OSError):
                 os.kill(child.pid, signal.SIGKILL)
                 child.wait()
                 raise
@@ -71,40 +71,38 @@ class Spawner:
         if self._fork_server:
             self._fork_server.close()
 
-    def _launch(self, standard: Sequence[int], channel: int, machine: str) -> Child:
-        if self._backend.python_target:
-            return self._fork([*standard, channel])
-        numbers = map(str, (channel, syscalls.PRIVATE_FD, syscalls.SECCOMP_NUMBERS[machine]))
-        program = syscalls.filter_program(machine).hex()
-        launcher = (sys.executable, "-I", "-S", str(_LAUNCHER), *numbers, program)
-        return self._execute((*launcher, *self._backend.argv), standard, channel)
-
     def _receive_interceptor(self, channel: socket.socket, pid: int) -> Interceptor:
         channel.settimeout(self._timeout_seconds)
         listeners: list[int] = []
         try:
             answer, listeners, _, _ = socket.recv_fds(channel, 200, 1)
+            if not answer:
+                raise CannotStep("a process that asks for seccomp is killed")
             if not listeners:
-                raise CannotStep(answer.decode() or "a process that asks for seccomp is killed")
+                code = int(answer) if answer.isdigit() else errno.EMFILE
+                raise OSError(code, os.strerror(code))
             os.set_inheritable(listeners[0], False)
             return Interceptor(listeners[0], pid)
         except OSError as error:
             for listener in listeners:
                 os.close(listener)
-            raise CannotStep(f"a child process cannot be inspected here ({error})") from None
+            if error.errno not in _FORBIDDEN:
+                raise  # A want of memory, time or descriptors must not pass for a want of seccomp.
+            raise CannotStep(f"seccomp or /proc is not to be had ({error.strerror})") from None
 
     def _fork(self, descriptors: Sequence[int]) -> Child:
         if not self._fork_server:
             ours, theirs = socket.socketpair()
             ours.settimeout(self._timeout_seconds)
-            target, fork_safe = str(self._backend.python_target), str(self._backend.fork_safe)
+            backend = self._backend
+            python = ("python", str(backend.python_target), str(backend.fork_safe))
+            served = python if backend.python_target else ("command", *backend.argv)
             argv = (
                 sys.executable,
                 "-P",
                 "-m",
                 "mailwright_sim.process.forkserver",
-                target,
-                fork_safe,
+                *served,
             )
             with theirs:
                 standard = (theirs.fileno(), subprocess.DEVNULL, subprocess.DEVNULL)
@@ -113,16 +111,13 @@ class Spawner:
         self._reaper.watch(child.pid)
         return child
 
-    def _execute(
-        self, argv: Sequence[str], standard: Sequence[int], *inherited: int
-    ) -> subprocess.Popen[bytes]:
+    def _execute(self, argv: Sequence[str], standard: Sequence[int]) -> subprocess.Popen[bytes]:
         try:
             child = subprocess.Popen(
                 argv,
                 stdin=standard[0],
                 stdout=standard[1],
                 stderr=standard[2],
-                pass_fds=inherited,
                 env=self._reaper.environment,
                 start_new_session=True,
             )
@@ -176,12 +171,11 @@ class _Forked:
         return self._status
 
 
-def _steppable_machine() -> str:
+def _check_machine() -> None:
     system, machine = platform.system(), platform.machine()
     if os.environ.get("MAILWRIGHT_NO_STEPPING"):
         raise CannotStep("MAILWRIGHT_NO_STEPPING is set")
-    if system != "Linux" or machine not in syscalls.ARCHITECTURES:
+    if system != "Linux" or machine not in seccomp.ARCHITECTURES:
         raise CannotStep(f"stepping needs Linux on x86_64 or aarch64, not {system} on {machine}")
     if tuple(map(int, re.findall(r"\d+", platform.release())[:2])) < _OLDEST_LINUX:
         raise CannotStep("stepping needs Linux 5.5 or later")
-    return machine

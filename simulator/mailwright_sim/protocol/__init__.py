@@ -76,6 +76,8 @@ class Profile(Result, frozen=True):
     clock: bool = False
     handover: Literal["lost", "at-death", "lease"] = "lost"
     lease_ms: int | None = None
+    single_reader: bool = False
+    lock_expiry_ms: int | None = None
 
 
 class Hello(Request[Profile], frozen=True):

@@ -1,5 +1,7 @@
 """What can go wrong between the harness and a backend."""
 
+import textwrap
+
 from mailwright_sim.protocol import Refusal
 
 
@@ -12,7 +14,7 @@ class Refused(Exception):
 
 
 class BackendError(Exception):
-    """The backend did not keep to the protocol, so nothing can be said about the rules."""
+    """The backend did not keep to the protocol. `stderr` is the end of what it logged."""
 
     def __init__(self, cause: str, stderr: str = "") -> None:
         super().__init__(cause, stderr)
@@ -20,4 +22,16 @@ class BackendError(Exception):
         self.stderr = stderr
 
     def __str__(self) -> str:
-        return self.cause
+        return "\n".join([" ".join(self.cause.split()), *quoted_stderr(self.stderr)])
+
+
+class ReplyTimeout(BackendError):
+    """No reply came in time."""
+
+
+class AgentDied(BackendError):
+    """The process ended without a reply, and printed nothing else in its place."""
+
+
+def quoted_stderr(stderr: str) -> list[str]:
+    return ["The end of its stderr:", textwrap.indent(stderr, "  ")] if stderr else []

@@ -9,7 +9,7 @@ from mailwright_sim.protocol import RESULTS, R, Refusal, Request
 
 
 class Reply(msgspec.Struct, Generic[R], frozen=True):
-    """Has exactly one of `ok`, `refused` and `error`."""
+    """The answer to one request. It has exactly one of `ok`, `refused` and `error`."""
 
     seq: int
     ok: R | None = None
@@ -18,17 +18,21 @@ class Reply(msgspec.Struct, Generic[R], frozen=True):
     error: str | None = None
 
 
+class NotJson(ValueError):
+    """The line is not JSON in UTF-8."""
+
+
 def encode_request(request: Request[Any], seq: int, now_ms: int) -> bytes:
     # The standard library, unlike msgspec, can carry the lone surrogates that checks send.
     return json.dumps({"seq": seq, "now": now_ms, **msgspec.to_builtins(request)}).encode() + b"\n"
 
 
 def decode_reply(line: bytes, request: Request[R], seq: int) -> Reply[R]:
-    """Raises ValueError, whose text completes "the reply ..." and names the field at fault."""
+    """Raises NotJson, or a ValueError whose text goes on from "the reply" and names the field."""
     try:
         parsed = json.loads(line.decode())
     except (ValueError, RecursionError):
-        raise ValueError(f"is not a line of JSON in UTF-8: {line[:80]!r}") from None
+        raise NotJson from None
     try:
         reply: Reply[R] = msgspec.convert(parsed, _REPLIES[request.op])
     except msgspec.ValidationError as error:

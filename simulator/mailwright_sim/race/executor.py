@@ -1,4 +1,4 @@
-"""One scenario on one backend: plays it under any schedule, and has each run judged."""
+"""Executes one scenario on one backend under any schedule, and has each execution judged."""
 
 import random
 from collections.abc import Callable
@@ -6,55 +6,56 @@ from dataclasses import dataclass, field
 from typing import Literal
 
 from mailwright_sim.execution.drain import LAST_AGENT, drain, recover
-from mailwright_sim.execution.history import History, Verdict
-from mailwright_sim.execution.programs import Programs
-from mailwright_sim.execution.scenario import Action, Scenario
+from mailwright_sim.execution.history import History
+from mailwright_sim.execution.programs import Interpreter
+from mailwright_sim.execution.scenario import Scenario
 from mailwright_sim.execution.world import World
-from mailwright_sim.process.agent import ReplyTimeout
 from mailwright_sim.process.pool import Pool
-from mailwright_sim.protocol.errors import BackendError
-from mailwright_sim.race.barrier import play_from_barrier
-from mailwright_sim.race.race import ExecutionAborted, Race
+from mailwright_sim.protocol.errors import AgentDied, BackendError, ReplyTimeout
+from mailwright_sim.race.findings import Finding, Violation
+from mailwright_sim.race.play.barrier import play_from_barrier
+from mailwright_sim.race.play.race import AbortKind, ExecutionAborted, Race
+from mailwright_sim.race.play.scheduler import BeforeMove, Scheduler
 from mailwright_sim.race.schedule import Chooser, Move
-from mailwright_sim.race.scheduler import BeforeMove, Scheduler
 from mailwright_sim.stepping.held import HeldStep
-from mailwright_sim.stepping.step import ERRORS, FaultKind
+from mailwright_sim.stepping.step import IO_FAULTS, FaultKind
 
 Level = Literal["steps", "requests", "barrier"]
-LEVELS: dict[Level, str] = {
-    "steps": "stepping system calls",
-    "requests": "interleaving whole requests",
-    "barrier": "racing unpaused from a barrier",
-}
-NO_STEP_SEEN = (
-    "no agent was seen to touch the store: it has to be under `folder`, "
-    "have `namespace` in its path, or be in a server"
-)
+"""How much control the harness has over the order of events."""
+
 FIRST_AGENT = "first"
-HASTY_SECONDS = 0.25
-"""Patience enough for a hang that is expected, if one that matters is then waited out in full."""
+SHORT_TIMEOUT_SECONDS = 0.25
+"""Timeout where a hang is expected, as while shrinking. The final execution uses the full one."""
 
 
 @dataclass
 class Execution:
-    """`race` holds the places in `history.events` of what happened while the agents raced."""
+    """All that one pass through a scenario did, and what the judge found."""
 
     scenario: Scenario
     level: Level
     history: History
     moves: list[Move] = field(default_factory=list)
     race: range = range(0)
+    """The places in `history.events` of what happened while the agents raced."""
     abort: ExecutionAborted | None = None
     blind_spots: set[str] = field(default_factory=set)
-    verdict: Verdict = field(default=Verdict("inconclusive"))
+    maps_store: bool = False
+    deaths_by_fault: int = 0
+    """How many agents ended their own process when a system call failed."""
+    finding: Finding = None
+
+    @property
+    def violation(self) -> Violation | None:
+        return self.finding if isinstance(self.finding, Violation) else None
 
     @property
     def faults(self) -> list[FaultKind]:
         return [move.fault for move in self.moves if move.fault]
 
     @property
-    def had_errors(self) -> bool:
-        return any(move.fault in ERRORS for move in self.moves)
+    def had_io_faults(self) -> bool:
+        return any(move.fault in IO_FAULTS for move in self.moves)
 
     @property
     def preemptions(self) -> int:
@@ -65,104 +66,96 @@ class Execution:
         return any(isinstance(move.step, HeldStep) for move in self.moves)
 
 
-ExecutionJudge = Callable[[Execution], Verdict]
+Judge = Callable[[Execution], Finding]
+
+
+def best_level(pool: Pool) -> Level:
+    return "requests" if pool.why_no_stepping else "steps"
 
 
 @dataclass(frozen=True)
 class Executor:
-    """Agents that get nowhere are waited for `patience_seconds`, by default the pool's timeout."""
+    """Each execution has a new store: its setup, the race, recovery, `after`, and the drain.
+
+    Agents that get nowhere are waited for `timeout_seconds`, by default the pool's timeout.
+    """
 
     pool: Pool
     scenario: Scenario
-    judge: ExecutionJudge
+    judge: Judge
     level: Level
     seed: int = 0
-    patience_seconds: float | None = None
+    timeout_seconds: float | None = None
 
-    def play(
-        self,
-        chooser: Chooser,
-        *,
-        detailed: bool = False,
-        before_move: BeforeMove | None = None,
+    def execute(
+        self, chooser: Chooser, *, detailed: bool = False, before_move: BeforeMove | None = None
     ) -> Execution:
-        def race(stage: Race, run: Execution) -> None:
-            scheduler = Scheduler(stage, chooser, detailed=detailed, before_move=before_move)
-            run.blind_spots = scheduler.blind_spots
-            scheduler.play()
+        """For `detailed` and `before_move`, see `Scheduler`."""
 
-        return self._run(self.level, race)
+        def play(race: Race) -> None:
+            Scheduler(race, chooser, detailed=detailed, before_move=before_move).play()
 
-    def play_unpaused(self, number: int) -> Execution:
+        return self._execute(self.level, play)
+
+    def execute_unpaused(self, number: int) -> Execution:
         chance = random.Random(f"{self.seed} {number}")
-        return self._run("barrier", lambda stage, _: play_from_barrier(stage, chance))
+        return self._execute("barrier", lambda race: play_from_barrier(race, chance))
 
-    def _run(self, level: Level, race: Callable[[Race, Execution], None]) -> Execution:
-        scenario, declared = self.scenario, self.pool.profile.limits
-        limits = {
-            name: n for name, n in scenario.limits.items() if declared.get(name) == "settable"
-        }
+    def _execute(self, level: Level, play: Callable[[Race], None]) -> Execution:
+        scenario, offered = self.scenario, self.pool.profile.limits
+        limits = {name: n for name, n in scenario.limits.items() if offered.get(name) == "settable"}
         stepped = scenario.agents if level == "steps" else ()
         with World(self.pool, limits=limits, seed=self.seed, stepped=stepped) as world:
-            run = Execution(scenario, level, world.history)
-            programs = Programs(world)
-            _in_order(programs, scenario.setup, FIRST_AGENT)
-            self._race(world, programs, run, race)
-            if run.abort is None:
-                self._wind_up(world, programs, run)
-        run.verdict = self.judge(run)
-        return run
+            execution, interpreter = Execution(scenario, level, world.history), Interpreter(world)
+            interpreter.perform_in_order(scenario.setup, FIRST_AGENT)
+            race = Race(world, interpreter, scenario, self._timeout_seconds)
+            self._race(race, play, execution)
+            if execution.abort is None:
+                self._wind_up(world, interpreter, execution)
+            execution.blind_spots, execution.maps_store = race.blind_spots(), race.maps_store()
+            execution.deaths_by_fault = world.deaths_by_fault
+        if world.failed_to_close and not execution.abort:
+            execution.abort = ExecutionAborted.of("cleanup", world.failed_to_close)
+        execution.finding = self.judge(execution)
+        return execution
 
     @property
-    def _patience_seconds(self) -> float:
-        return self.patience_seconds or self.pool.timeout_seconds
+    def _timeout_seconds(self) -> float:
+        return self.timeout_seconds or self.pool.timeout_seconds
 
-    def _race(
-        self,
-        world: World,
-        programs: Programs,
-        run: Execution,
-        race: Callable[[Race, Execution], None],
-    ) -> None:
-        stage = Race(
-            world,
-            programs,
-            self.scenario.agents,
-            race_open=self.scenario.race_open,
-            patience_seconds=self._patience_seconds,
-        )
-        run.moves, start = stage.moves, len(world.history.events)
+    def _race(self, race: Race, play: Callable[[Race], None], execution: Execution) -> None:
+        events = race.world.history.events
+        execution.moves, start = race.moves, len(events)
         try:
-            race(stage, run)
-        except ExecutionAborted as breakdown:
-            if not _may_await_a_lease(breakdown, stage, run):
-                run.abort = breakdown
-        run.race = range(start, len(world.history.events))
-        for racer in stage.racers.values():
-            if racer.call and run.abort is None:
-                stage.kill(racer)
-            if racer.interceptor:
-                run.blind_spots |= racer.interceptor.decoder.blind_spots
-        stage.let_servers_notice_deaths()
+            play(race)
+            race.check_faulted_agents()
+        except ExecutionAborted as abort:
+            if not _may_await_a_lease(abort, race, execution):
+                execution.abort = abort
+        execution.race = range(start, len(events))
+        race.end(kill_the_stuck=execution.abort is None)
 
-    def _wind_up(self, world: World, programs: Programs, run: Execution) -> None:
-        world.set_timeout(self._patience_seconds)
+    def _wind_up(self, world: World, interpreter: Interpreter, execution: Execution) -> None:
+        world.set_timeout(self._timeout_seconds)
+        after = self.scenario.after
         try:
-            recover(world)
-            _in_order(programs, self.scenario.after, LAST_AGENT)
-            drain(world, programs)
+            while True:
+                deaths = world.deaths_by_fault
+                try:
+                    recover(world)
+                    after, due = [], after
+                    interpreter.perform_in_order(due, LAST_AGENT)
+                    return drain(world)
+                except AgentDied:
+                    if world.deaths_by_fault == deaths:
+                        raise
         except BackendError as error:
-            hung = isinstance(error, ReplyTimeout)
-            run.abort = ExecutionAborted("deadlock" if hung else "crash", error.cause, error.stderr)
+            kind: AbortKind = "deadlock" if isinstance(error, ReplyTimeout) else "crash"
+            execution.abort = ExecutionAborted.of(kind, error)
 
 
-def _may_await_a_lease(breakdown: ExecutionAborted, stage: Race, run: Execution) -> bool:
+def _may_await_a_lease(abort: ExecutionAborted, race: Race, execution: Execution) -> bool:
     """A lock left by a death or an error may run out in time, but a request's `now` is fixed."""
-    if breakdown.kind == "deadlock":
-        return stage.has_deaths
-    return breakdown.kind == "livelock" and (stage.has_deaths or run.had_errors)
-
-
-def _in_order(programs: Programs, actions: list[Action], default_agent: str) -> None:
-    for action in actions:
-        programs.play(action.by or default_agent, programs.of([action]))
+    if abort.kind == "deadlock":
+        return race.has_deaths
+    return abort.kind == "livelock" and (race.has_deaths or execution.had_io_faults)

@@ -1,5 +1,6 @@
-"""A run as a small TOML file, and playing it again. The file holds data only, never code."""
+"""A failing execution as a small TOML file, and executing it again. The file holds no code."""
 
+import json
 from pathlib import Path
 from typing import Annotated, Any, NamedTuple
 
@@ -7,30 +8,31 @@ import msgspec
 import tomlkit
 from msgspec import Meta, Struct
 
-from mailwright_sim.execution.history import Verdict
-from mailwright_sim.execution.scenario import Scenario, ScenarioError, read_toml
+from mailwright_sim.execution.scenario import Scenario, ScenarioError
 from mailwright_sim.process.pool import Pool
 from mailwright_sim.process.spawner import CannotStep
-from mailwright_sim.race.executor import NO_STEP_SEEN, Execution, ExecutionJudge, Executor, Level
+from mailwright_sim.race.executor import Execution, Executor, Judge, Level
+from mailwright_sim.race.play.scheduler import BeforeMove
 from mailwright_sim.race.schedule import Segment, segments
-from mailwright_sim.race.scheduler import BeforeMove
 from mailwright_sim.race.search.choosers import FollowSchedule
-from mailwright_sim.stepping.connections import CANNOT_BORROW, can_borrow
+from mailwright_sim.stepping.linux.descriptors import CANNOT_BORROW, can_borrow
 from mailwright_sim.text import printable
+from mailwright_sim.toml_files import read_toml
 
 FORMAT = 1
-BARRIER_ROUNDS = 300
-_TRIES_IF_DIVERGED = 8
+_BARRIER_ROUNDS = 300
 
 
 class Replayed(NamedTuple):
-    run: Execution
+    """`divergence` says where the execution first left the recorded schedule, if it did."""
+
+    execution: Execution
     divergence: str | None
     tries: int
 
 
 class Replay(Struct, frozen=True, forbid_unknown_fields=True):
-    """`backend` is how the user named it. `rule`, `expected` and `actual` are what was found."""
+    """The content of a replay file. `rule`, `expected` and `actual` are what was found."""
 
     backend: str
     level: Level
@@ -42,11 +44,13 @@ class Replay(Struct, frozen=True, forbid_unknown_fields=True):
     scenario: Scenario
 
     @classmethod
-    def of(cls, run: Execution, backend: str, seed: int) -> "Replay":
-        verdict = run.verdict
-        schedule = [] if run.level == "barrier" else segments(run.moves)
-        texts = printable(verdict.expected), printable(verdict.actual)
-        return cls(backend, run.level, seed, verdict.rule, *texts, schedule, run.scenario)
+    def of(cls, execution: Execution, backend: str, seed: int) -> "Replay":
+        found = execution.violation
+        rule, *texts = (found.rules[0], found.expected, found.actual) if found else ("", "", "")
+        expected, actual = map(printable, texts)
+        schedule = [] if execution.level == "barrier" else segments(execution.moves)
+        level, scenario = execution.level, execution.scenario
+        return cls(printable(backend), level, seed, rule, expected, actual, schedule, scenario)
 
     @classmethod
     def load(cls, path: str | Path) -> "Replay":
@@ -71,45 +75,31 @@ class Replay(Struct, frozen=True, forbid_unknown_fields=True):
         document.update(_laid_out({**table, "scenario": self.scenario.to_table()}))
         return tomlkit.dumps(document)
 
-    def save(self, path: str | Path) -> None:
-        Path(path).write_bytes(self.dumps().encode())
-
-    def play(
-        self,
-        pool: Pool,
-        judge: ExecutionJudge,
-        before_move: BeforeMove | None = None,
-    ) -> Replayed:
-        """Raises CannotStep rather than play with less control than was recorded.
-
-        A run that diverges and holds is tried again, since random names can reorder a folder.
-        """
+    def execute(self, pool: Pool, judge: Judge, before_move: BeforeMove | None = None) -> Replayed:
+        """Raises CannotStep rather than execute with less control than was recorded."""
         if self.level == "steps" and pool.why_no_stepping:
             raise CannotStep(pool.why_no_stepping)
-        if any(segment.fault == "ECONNRESET" for segment in self.schedule) and not can_borrow():
+        if {"ECONNRESET", "short-write"} & {s.fault for s in self.schedule} and not can_borrow():
             raise CannotStep(CANNOT_BORROW)
         executor = Executor(pool, self.scenario, judge, self.level, self.seed)
-        most = (
-            BARRIER_ROUNDS if self.level == "barrier" else 1 if before_move else _TRIES_IF_DIVERGED
-        )
-        for tries in range(1, most + 1):
-            if self.level == "barrier":
-                replayed = Replayed(executor.play_unpaused(tries), None, tries)
-            else:
-                follow = FollowSchedule(self.schedule)
-                run = executor.play(follow, detailed=True, before_move=before_move)
-                replayed = Replayed(run, follow.divergence, tries)
-            as_recorded = self.level != "barrier" and not replayed.divergence
-            if as_recorded or replayed.run.verdict.outcome != "held":
-                break
-        run = replayed.run
-        if self.level == "steps" and run.verdict.outcome == "held" and not run.touched_store:
-            run.verdict = Verdict("inconclusive", actual=NO_STEP_SEEN)
-        return replayed
+        if self.level != "barrier":
+            follow = FollowSchedule(self.schedule)
+            execution = executor.execute(follow, detailed=True, before_move=before_move)
+            return Replayed(execution, follow.divergence, 1)
+        tries = 1
+        while (
+            not (execution := executor.execute_unpaused(tries)).finding and tries < _BARRIER_ROUNDS
+        ):
+            tries += 1
+        return Replayed(execution, None, tries)
 
 
 def _laid_out(value: Any) -> Any:
     """Lists of tables get one inline table a line."""
+    if isinstance(value, str) and not value.isprintable():
+        # JSON's escapes are all TOML 1.0, which tomlkit's own are not.
+        escaped = json.dumps(value, ensure_ascii=False)[1:-1].replace("\x7f", "\\u007f")
+        return tomlkit.string(escaped, escape=False)
     if isinstance(value, dict):
         return {key: _laid_out(item) for key, item in value.items()}
     if not (isinstance(value, list) and value and isinstance(value[0], dict)):
@@ -117,5 +107,5 @@ def _laid_out(value: Any) -> Any:
     lines = tomlkit.array()
     for table in value:
         lines.append(line := tomlkit.inline_table())
-        line.update(table)
+        line.update(_laid_out(table))
     return lines.multiline(True)

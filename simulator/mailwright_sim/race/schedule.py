@@ -20,6 +20,8 @@ class Choice(NamedTuple):
 
 
 class Chooser(Protocol):
+    """Decides the schedule of one execution, a step at a time."""
+
     def choose(self, ready: Mapping[str, Step], waiting: Mapping[str, Step | None]) -> Choice:
         """Pick from `ready`. A `reply` is offered alone, as soon as it has come.
 
@@ -38,10 +40,15 @@ class Move(Struct):
     preempts: bool = False
     footprint: Footprint = NOTHING
     call: Call[Any] | None = None
+    possible_faults: tuple[FaultKind, ...] = ()
+    """Those of the scenario's faults that could have struck here."""
 
 
 class Segment(Struct, frozen=True, omit_defaults=True, forbid_unknown_fields=True):
-    """An agent takes `steps` steps, or one with a `fault`. `first` is the first one's label."""
+    """One line of a schedule: an agent takes `steps` steps, or one with a `fault`.
+
+    `first` is the label of the first of them.
+    """
 
     agent: str
     steps: Annotated[int, Meta(ge=1)] = 1
@@ -50,7 +57,10 @@ class Segment(Struct, frozen=True, omit_defaults=True, forbid_unknown_fields=Tru
 
 
 def segments(moves: Sequence[Move], *, open_ended: bool = False) -> list[Segment]:
-    """With `open_ended`, an agent that stopped of its own accord gets all the steps it wants."""
+    """The schedule that these moves followed.
+
+    With `open_ended`, an agent that was not preempted gets all the steps that it wants.
+    """
     groups: list[list[Move]] = []
     for move in moves:
         last = groups[-1][0] if groups else None

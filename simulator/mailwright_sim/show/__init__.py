@@ -1,1 +1,1 @@
-"""A run for people to read: in columns, as a timeline, or as a page."""
+"""Executions for people to read: in columns, as a timeline, or as a page."""

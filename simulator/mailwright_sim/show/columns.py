@@ -1,35 +1,29 @@
-"""A run in the terminal, with a column for each agent."""
+"""An execution in the terminal, with a column for each agent."""
 
 import itertools
 import textwrap
 from collections.abc import Iterator, Sequence
 
+from mailwright_sim.protocol.errors import quoted_stderr
 from mailwright_sim.show.transcript import Row, Transcript
 
 _GUTTER = 7
 _NARROWEST_COLUMN = 18
 _CONTEXT_ROWS = 2
-_STDERR_LINES = 10
 
 
 def in_columns(transcript: Transcript, width: int, *, every_step: bool = False) -> str:
     """`▶` marks the conflicting steps and the faults, and `!` the answers that show the harm."""
-    column = max(_NARROWEST_COLUMN, (width - _GUTTER) // len(transcript.agents))
-    parts = [
-        [*textwrap.wrap(transcript.headline, width), *textwrap.wrap(transcript.setting, width)],
-        _phase("Before the race:", transcript.before, width, every_step),
-        [
-            _line("step", "".join(f"  {name}".ljust(column) for name in transcript.agents)),
-            *_race(transcript, column, every_step),
-        ],
-        _phase("After it:", transcript.after, width, every_step),
-        [
-            *_labelled("expected", transcript.expected, width),
-            *_labelled("actual", transcript.actual, width),
-            *textwrap.wrap(" ".join(transcript.notes), width),
-        ],
-        _stderr(transcript.stderr),
-    ]
+    parts = [textwrap.wrap(transcript.setting, width), transcript.sequence.splitlines()]
+    if transcript.agents:
+        column = max(_NARROWEST_COLUMN, (width - _GUTTER) // len(transcript.agents))
+        heading = _line("step", "".join(f"  {name}".ljust(column) for name in transcript.agents))
+        parts += [
+            _phase("Before the race:", transcript.before, width, every_step),
+            [heading, *_race(transcript, column, every_step)],
+            _phase("After it:", transcript.after, width, every_step),
+        ]
+    parts += [textwrap.wrap(" ".join(transcript.notes), width), quoted_stderr(transcript.stderr)]
     return "\n\n".join("\n".join(lines) for lines in parts if lines)
 
 
@@ -74,17 +68,6 @@ def _phase(title: str, rows: Sequence[Row], width: int, every_step: bool) -> lis
         for _, row in items:
             lines += textwrap.wrap(f"{_mark(row)} {row.text}", width, subsequent_indent="      ")
     return [title, *lines] if lines else []
-
-
-def _labelled(label: str, text: str, width: int) -> list[str]:
-    return textwrap.wrap(
-        text, width, initial_indent=f"{label}:".ljust(10), subsequent_indent=" " * 10
-    )
-
-
-def _stderr(text: str) -> list[str]:
-    tail = [f"  {line}" for line in text.splitlines()[-_STDERR_LINES:]]
-    return ["The end of the backend's stderr:", *tail] if tail else []
 
 
 def _mark(row: Row) -> str:

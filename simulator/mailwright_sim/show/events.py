@@ -1,4 +1,4 @@
-"""Events as short lines for people. Text that came from a backend cannot drive the terminal."""
+"""The events of a history as short lines of text."""
 
 import itertools
 from collections.abc import Sequence
@@ -57,7 +57,7 @@ def tell(event: Event) -> str:
         case Death():
             return f"{event.agent}: killed"
         case Fault():
-            return f"{event.agent}: a system call fails with {event.errno}"
+            return f"{event.agent}: a system call meets the fault {event.kind}"
         case Drained():
             return "all mail has been asked for"
 
@@ -74,7 +74,7 @@ def _fields(struct: msgspec.Struct) -> str:
 
 
 def recount(events: Sequence[Event], steps: int = _STORY_STEPS) -> str:
-    """The last steps of a run, one a line. A long run of like steps is told by its ends."""
+    """The last events, one a line. Of many similar ones in a row, only the ends are shown."""
     lines: list[tuple[str, str]] = []
     for _, like in itertools.groupby(events, key=_kind):
         first, *rest = like

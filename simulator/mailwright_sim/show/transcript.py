@@ -1,20 +1,28 @@
-"""A run as rows of plain text, which the terminal and the page both lay out."""
+"""An execution as rows of plain text, which the terminal and the page both lay out."""
 
 import json
+import math
 import re
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, Literal
 
 import msgspec
 
 from mailwright_sim.execution.history import Call, Event
-from mailwright_sim.race.executor import LEVELS, Execution
+from mailwright_sim.race.executor import Execution, Level
 from mailwright_sim.race.schedule import Move
-from mailwright_sim.show.events import tell, tell_outcome, tell_request, tell_time
+from mailwright_sim.show.events import recount, tell, tell_outcome, tell_request, tell_time
 from mailwright_sim.stepping.step import VARYING
 from mailwright_sim.text import counted, printable
 
+LEVELS: dict[Level, str] = {
+    "steps": "stepping system calls",
+    "requests": "interleaving whole requests",
+    "barrier": "racing unpaused from a barrier",
+}
+
+_SEQUENCE_LINES = 30
 _DETAIL_CHARACTERS = 4000
 _MOST_ROWS_A_PHASE = 2000
 _OUTER_FOLDERS = re.compile(r"(?<= )(?:[^ /]+/){2,}(?=[^ /]+/[^ /]+(?: |$))")
@@ -22,6 +30,7 @@ _FAULT_TEXTS = {
     "kill": "killed before: {}",
     "ENOSPC": "ENOSPC from: {}",
     "EIO": "EIO from: {}",
+    "short-write": "only half is written by: {}",
     "ECONNRESET": "the connection is cut at: {}",
     "clock-forward": "the clock jumps forward, then: {}",
     "clock-back": "the clock jumps back, then: {}",
@@ -30,7 +39,10 @@ _FAULT_TEXTS = {
 
 @dataclass(frozen=True)
 class Row:
-    """A `marked` row is a fault or one of the conflicting steps. A `culprit` shows the harm."""
+    """One step or event.
+
+    A `marked` row is a fault or one of the conflicting steps. A `culprit` shows the harm.
+    """
 
     kind: Literal["request", "reply", "step", "fault", "event"]
     agent: str
@@ -44,60 +56,48 @@ class Row:
 
 @dataclass(frozen=True)
 class Transcript:
-    headline: str
-    setting: str
-    agents: tuple[str, ...]
-    before: tuple[Row, ...]
-    race: tuple[Row, ...]
-    after: tuple[Row, ...]
-    expected: str
-    actual: str
-    notes: tuple[str, ...]
-    stderr: str
+    """An execution, ready to be laid out. One with no racing agents has its story as `sequence`."""
+
+    setting: str = ""
+    agents: tuple[str, ...] = ()
+    before: tuple[Row, ...] = ()
+    race: tuple[Row, ...] = ()
+    after: tuple[Row, ...] = ()
+    sequence: str = ""
+    notes: tuple[str, ...] = ()
+    stderr: str = ""
 
     @classmethod
-    def of(cls, run: Execution, backend: str, notes: Sequence[str] = ()) -> "Transcript":
-        verdict, events = run.verdict, run.history.events
-        conflict = _conflict(run.moves) if verdict.outcome == "violated" else None
+    def of_events(cls, events: Sequence[Event]) -> "Transcript":
+        return cls(sequence=printable(recount(events)))
+
+    @classmethod
+    def of(cls, execution: Execution, backend: str, notes: Sequence[str] = ()) -> "Transcript":
+        scenario, events, moves = execution.scenario, execution.history.events, execution.moves
+        culprits = execution.violation.culprits if execution.violation else ()
+        conflict = _conflict(moves) if execution.violation else None
         if conflict:
             notes = [f"Steps {conflict[0] + 1} and {conflict[1] + 1} conflict.", *notes]
-        counts = [counted(len(run.scenario.agents), "agent")]
-        if run.level != "barrier":
-            counts += [counted(run.preemptions, "preemption"), counted(len(run.faults), "fault")]
+        setting, race, sequence = f"{scenario.name} on {backend}", execution.race, ""
+        setting += "".join(f", with {name} = {n}" for name, n in execution.history.limits.items())
+        if scenario.agents:
+            setting += f", {LEVELS[execution.level]}: {counted(len(scenario.agents), 'agent')}"
+            if execution.level != "barrier":
+                setting += f", {counted(execution.preemptions, 'preemption')}"
+                setting += f", {counted(len(execution.faults), 'fault')}"
+        else:
+            events = [event for event in events if event.began <= max(culprits, default=math.inf)]
+            race, sequence = range(len(events), len(events)), recount(events, _SEQUENCE_LINES)
         return cls(
-            printable(headline(verdict.outcome, verdict.rule)),
-            printable(
-                f"{run.scenario.name} on {backend}, {LEVELS[run.level]}: {', '.join(counts)}"
-            ),
-            tuple(map(_one_line, run.scenario.agents)),
-            _event_rows(events[: run.race.start], verdict.culprits),
-            tuple(_move_rows(run.moves[:_MOST_ROWS_A_PHASE], conflict or (), verdict.culprits)),
-            _event_rows(events[run.race.stop :], verdict.culprits),
-            printable(verdict.expected),
-            printable(verdict.actual),
+            printable(setting),
+            tuple(map(_one_line, scenario.agents)),
+            _event_rows(events[: race.start], culprits),
+            tuple(_move_rows(moves[:_MOST_ROWS_A_PHASE], conflict or (), culprits)),
+            _event_rows(events[race.stop :], culprits),
+            printable(sequence),
             tuple(map(printable, notes)),
-            printable(run.abort.stderr.strip()) if run.abort else "",
+            printable(execution.abort.stderr) if execution.abort else "",
         )
-
-    def masked(self, mask: Callable[[str], str]) -> "Transcript":
-        def rows(phase: tuple[Row, ...]) -> tuple[Row, ...]:
-            return tuple(replace(r, text=mask(r.text), detail=mask(r.detail)) for r in phase)
-
-        return replace(
-            self,
-            setting=mask(self.setting),
-            before=rows(self.before),
-            race=rows(self.race),
-            after=rows(self.after),
-            actual=mask(self.actual),
-            stderr=mask(self.stderr),
-        )
-
-
-def headline(outcome: str, rule: str) -> str:
-    if outcome == "violated":
-        return f"{rule or 'A rule'} is violated"
-    return "The rules held" if outcome == "held" else "Inconclusive"
 
 
 def _conflict(moves: Sequence[Move]) -> tuple[int, int] | None:

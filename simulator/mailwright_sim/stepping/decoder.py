@@ -1,4 +1,4 @@
-"""Tells from a held call's arguments whether it touches the store, and how."""
+"""Tells from a held call's arguments whether it is a step, a blind spot or of no interest."""
 
 # This runs for every system call of every schedule, where pathlib would cost more than the call.
 # ruff: noqa: PTH115, PTH208
@@ -6,11 +6,12 @@
 import fcntl
 import mmap
 import os
-import struct
-from collections.abc import Sequence
+import socket
+import sys
 
-from mailwright_sim.stepping import syscalls
+from mailwright_sim.stepping.blind_spots import ELSEWHERE, IN_A_SERVER, IN_MEMORY, not_stepped
 from mailwright_sim.stepping.held import (
+    CHANGES_FILES,
     FLOCK,
     FileStep,
     Held,
@@ -18,148 +19,172 @@ from mailwright_sim.stepping.held import (
     LockStep,
     ServerStep,
     locks_held,
-    within,
 )
-from mailwright_sim.stepping.syscalls import SystemCall
+from mailwright_sim.stepping.linux import syscalls
+from mailwright_sim.stepping.linux.memory import Memory
+from mailwright_sim.stepping.linux.seccomp import unreported_fds
+from mailwright_sim.stepping.linux.syscalls import SystemCall
+from mailwright_sim.stepping.paths import Store, resolve
 
-IN_A_SERVER = "steps cannot see inside a server"
-IN_MEMORY = "steps cannot see into shared memory"
-ELSEWHERE = "the backend changes files outside its store"
+ONLY_NOTED = {"connect", "bind", "map", "control", "unstepped"}
+"""The verbs of the calls that are never steps, but explain later steps or the lack of them."""
 
 _AT_FDCWD = 2**32 - 100
+_AF_NETLINK = getattr(socket, "AF_NETLINK", None)
 _PAYLOAD_BYTES = 200
-_CHANGING = {"write", "truncate", "lock", "mkdir", "make", "link", "rename", "remove"}
 _NO_FILES = ("/dev/null", "/dev/pts/", "/dev/tty", "/proc/", "/memfd:")
-_PATH_BYTES = (256, 4096)
 _RANGE_VERBS = {fcntl.F_RDLCK: "share-lock", fcntl.F_WRLCK: "lock", fcntl.F_UNLCK: "unlock"}
 _FLOCK_VERBS = {fcntl.LOCK_SH: "share-lock", fcntl.LOCK_EX: "lock", fcntl.LOCK_UN: "unlock"}
 
 
 class Decoder:
-    """A path is the store's if it has the store's namespace in it, as the store's folder does.
-
-    Raises OSError where an argument is bad or the thread has gone; the kernel can then answer.
-    """
+    """Decodes one agent's calls. Raises OSError for a bad argument, as the kernel will."""
 
     def __init__(self, pid: int) -> None:
-        self.store = ""
+        self.memory = Memory(pid)
+        self.store = Store("\0", "\0")
+        self.maps_store = False
         self.blind_spots: set[str] = set()
-        """What the process has done in this store's life that its steps do not show."""
+        """What the process has done, with this store or before any, that its steps do not show."""
+        self._from_the_start: set[str] | None = None
         self._servers: set[str] = set()
         self._pid = pid
-        self._memory = os.open(f"/proc/{pid}/mem", os.O_RDONLY)
 
-    def turn_to(self, store: str) -> None:
-        self.store = store
-        self.blind_spots = set()
+    def turn_to(self, store: Store) -> None:
+        if self._from_the_start is None:
+            self._from_the_start = self.blind_spots
+        self.store, self.maps_store, self.blind_spots = store, False, set(self._from_the_start)
 
-    def close(self) -> None:
-        os.close(self._memory)
-
-    def note(self, thread: int, call: SystemCall, args: Sequence[int]) -> None:
-        """Remember a `connect` or a mapping, which explain later steps or the lack of them."""
-        if call.name == "shmat":
-            self.blind_spots.add(IN_MEMORY)
+    def note(self, held: Held, call: SystemCall) -> None:
+        """Remember a call whose verb is in `ONLY_NOTED`."""
+        args = held.args
+        if call.fd is None:
+            self.blind_spots.add(IN_MEMORY if call.verb == "map" else not_stepped(call.name))
             return
-        target = os.readlink(_link(thread, args[call.fd]))
-        if call.verb == "connect":
-            self._servers.add(target)
-        elif (self.store and self.store in target) or _is_shared_and_writable(*args[2:4]):
-            self.blind_spots.add(IN_MEMORY)
+        target = os.readlink(_link(held.thread, args[call.fd]))
+        in_store = self.store.namespace in target
+        match call.verb:
+            case "connect":
+                self._servers.add(target)
+            case "map" if in_store or (args[2] & mmap.PROT_WRITE and args[3] & mmap.MAP_SHARED):
+                self.blind_spots.add(IN_MEMORY)
+                self.maps_store |= in_store
+            case "control" if in_store:
+                self.blind_spots.add(not_stepped("ioctl"))
+            case "bind" if self._is_peer_address(held.thread, args[1]):
+                self.blind_spots.add(not_stepped("bind"))
+
+    def note_copied_descriptor(self, held: Held) -> None:
+        """A file of the store that is given one of the unreported numbers drops out of sight."""
+        old, new, *_ = held.args
+        if new in unreported_fds() and self.store.namespace in os.readlink(_link(held.thread, old)):
+            self.blind_spots.add(not_stepped(f"descriptor {new}"))
 
     def server_descriptors(self) -> list[int]:
         numbers = os.listdir(f"/proc/{self._pid}/fd") if self._servers else []
         return [int(n) for n in numbers if os.readlink(_link(self._pid, int(n))) in self._servers]
 
-    def step(self, held: Held, call: SystemCall, args: Sequence[int]) -> HeldStep | None:
-        if not call.paths:
-            return self._on_descriptor(held, call, args)
-        paths = []
-        for folder_at, text_at in call.paths:
-            path = self._text(held.thread, args[text_at])
-            if not path:
-                return self._on_descriptor(held, call, args)
-            if not path.startswith("/"):
-                folder = _AT_FDCWD if folder_at is None else args[folder_at]
-                path = f"{os.readlink(_link(held.thread, folder))}/{path}"
-            paths.append(os.path.normpath(path))
-        if self.store not in paths[0] and self.store not in paths[-1]:
-            self._note_outside(call, paths[-1])
+    def step(self, held: Held, call: SystemCall) -> HeldStep | None:
+        args = held.args
+        if call.copies:
+            return self._on_copy(held, args[call.copies[0]], args[call.copies[1]])
+        if call.verb == "replace":
+            return self._on_descriptor(held, "close", args[1])
+        paths = [self._path(held, *places) for places in call.paths]
+        if not (paths and all(paths)):
+            return self._on_descriptor(held, call.verb, args[call.fd or 0])
+        flags = self._flags(held, call)
+        outside = [path for path in paths if self.store.namespace not in path]
+        reached = [resolve(path, self.store, held.thread, follow_last=True)[0] for path in outside]
+        if paths == outside and all(self.store.namespace not in path for path in reached):
+            self._note_outside(
+                "create" if flags & (os.O_EXCL | os.O_TRUNC) else call.verb, paths[-1]
+            )
             return None
-        return FileStep(held, call.verb, self.store, paths, flags=self._flags(held, call, args))
+        return FileStep(held, call.verb, self.store, paths, flags=flags)
 
-    def _on_descriptor(self, held: Held, call: SystemCall, args: Sequence[int]) -> HeldStep | None:
-        via = _link(held.thread, args[call.fd])
-        path = os.readlink(via)
-        if self.store not in path:
-            if call.verb != "write" or path not in self._servers:
-                self._note_outside(call, path)
+    def data(self, held: Held, most_bytes: int) -> bytes:
+        """The start of what a write or a send is given."""
+        address, size = held.args[1:3]
+        if held.name in ("sendmsg", "sendmmsg"):
+            address = self.memory.words(held.thread, address, 3)[2]
+        if held.name in ("sendmsg", "sendmmsg", "writev", "pwritev", "pwritev2"):
+            address, size = self.memory.words(held.thread, address, 2)
+        return self.memory.read(held.thread, address, min(size, most_bytes))
+
+    def _path(self, held: Held, folder_at: int | None, text_at: int) -> str:
+        """An absolute path, or none if the call is on its descriptor."""
+        path = self.memory.path(held.thread, held.args[text_at])
+        if not path or path.startswith("/"):
+            return path
+        folder = _AT_FDCWD if folder_at is None else held.args[folder_at]
+        return f"{os.readlink(_link(held.thread, folder))}/{path}"
+
+    def _on_copy(self, held: Held, source: int, target: int) -> HeldStep | None:
+        step = self._on_descriptor(held, "write", target, with_data=False)
+        if isinstance(step, FileStep):
+            step.copied_from = _link(held.thread, source)
+        return step or self._on_descriptor(held, "read", source)
+
+    def _on_descriptor(
+        self, held: Held, verb: str, descriptor: int, *, with_data: bool = True
+    ) -> HeldStep | None:
+        via = _link(held.thread, descriptor)
+        path = os.readlink(via).removesuffix(" (deleted)")
+        if self.store.namespace not in path:
+            if verb != "write" or not (path in self._servers or self._is_addressed(held)):
+                self._note_outside(verb, path)
                 return None
             self.blind_spots.add(IN_A_SERVER)
-            return ServerStep(held, args[call.fd], self._payload(held, args))
-        path = path.removesuffix(" (deleted)")
-        if call.verb in ("lock", "close"):
-            return self._on_lock(held, within(self.store, path), via, args)
-        return FileStep(held, call.verb, self.store, [path], via)
+            return ServerStep(
+                held, descriptor, self.data(held, _PAYLOAD_BYTES) if with_data else b""
+            )
+        name = self.store.relative(path)
+        if verb == "close":
+            return LockStep(held, "unlock", name, via, None, False) if locks_held(via) else None
+        if verb == "lock":
+            return self._on_lock(held, name, via)
+        return FileStep(held, verb, self.store, [path], via)
 
-    def _note_outside(self, call: SystemCall, path: str) -> None:
-        if call.verb in _CHANGING and path.startswith("/") and not path.startswith(_NO_FILES):
+    def _is_addressed(self, held: Held) -> bool:
+        """Whether this is a datagram that names its receiver, and so needed no `connect`."""
+        if held.name in ("sendmsg", "sendmmsg"):
+            address = self.memory.words(held.thread, held.args[1], 1)[0]
+            return self._is_peer_address(held.thread, address)
+        return held.name == "sendto" and self._is_peer_address(held.thread, held.args[4])
+
+    def _is_peer_address(self, thread: int, address: int) -> bool:
+        """Netlink, which the C library uses to look up names, reaches only the kernel."""
+        family = address and int.from_bytes(self.memory.read(thread, address, 2), sys.byteorder)
+        return family not in (0, _AF_NETLINK)
+
+    def _note_outside(self, verb: str, path: str) -> None:
+        is_file = path.startswith("/") and not path.startswith(_NO_FILES)
+        if is_file and (verb in CHANGES_FILES or verb == "lock"):
             self.blind_spots.add(ELSEWHERE)
 
-    def _on_lock(self, held: Held, name: str, via: str, args: Sequence[int]) -> LockStep | None:
-        if held.name == "close":
-            return LockStep(held, "unlock", name, via, None, False) if locks_held(via) else None
-        command = args[1] & 0xFF
+    def _on_lock(self, held: Held, name: str, via: str) -> LockStep | None:
+        command = held.args[1] & 0xFFFF
         if held.name == "flock":
             verb = _FLOCK_VERBS.get(command & ~fcntl.LOCK_NB, "lock")
             waits = verb != "unlock" and not command & fcntl.LOCK_NB
             return LockStep(held, verb, name, via, None, waits)
-        kind, whence, first, length, _ = FLOCK.unpack(self._read(held.thread, args[2], FLOCK.size))
+        if command in (syscalls.F_SETLEASE, syscalls.F_NOTIFY):
+            self.blind_spots.add(not_stepped("file leases or dnotify"))
+            return None
+        request = self.memory.read(held.thread, held.args[2], FLOCK.size)
+        kind, whence, first, length, _ = FLOCK.unpack(request)
         asks = command in (syscalls.F_GETLK, syscalls.F_OFD_GETLK)
         verb = "test-lock" if asks else _RANGE_VERBS.get(kind, "lock")
         waits = verb != "unlock" and command in (syscalls.F_SETLKW, syscalls.F_OFD_SETLKW)
         return LockStep(held, verb, name, via, (0, 0) if whence else (first, length), waits)
 
-    def _flags(self, held: Held, call: SystemCall, args: Sequence[int]) -> int:
+    def _flags(self, held: Held, call: SystemCall) -> int:
         if call.name == "creat":
             return os.O_CREAT | os.O_TRUNC
         if call.name == "openat2":
-            return self._word(held.thread, args[2])
-        return 0 if call.flags is None else args[call.flags]
-
-    def _payload(self, held: Held, args: Sequence[int]) -> bytes:
-        address, size = args[1], args[2]
-        if held.name == "sendmsg":
-            address = self._word(held.thread, address + 16)
-        if held.name in ("sendmsg", "writev"):
-            address, size = struct.unpack("QQ", self._read(held.thread, address, 16))
-        return self._read(held.thread, address, min(size, _PAYLOAD_BYTES))
-
-    def _text(self, thread: int, address: int) -> str:
-        for size in _PATH_BYTES if address else ():
-            text, ended, _ = self._read(thread, address, size).partition(b"\0")
-            if ended:
-                return os.fsdecode(text)
-        return ""
-
-    def _word(self, thread: int, address: int) -> int:
-        return int.from_bytes(self._read(thread, address, 8), "little")
-
-    def _read(self, thread: int, address: int, size: int) -> bytes:
-        if thread == self._pid and (data := os.pread(self._memory, size, address)):
-            return data
-        # Another thread or process, or the first one after an exec has replaced its memory.
-        memory = os.open(f"/proc/{thread}/mem", os.O_RDONLY)
-        try:
-            return os.pread(memory, size, address)
-        finally:
-            if thread == self._pid:
-                memory, self._memory = self._memory, memory
-            os.close(memory)
-
-
-def _is_shared_and_writable(protection: int, flags: int) -> bool:
-    return bool(protection & mmap.PROT_WRITE and flags & mmap.MAP_SHARED)
+            return self.memory.words(held.thread, held.args[2], 1)[0]
+        return 0 if call.flags is None else held.args[call.flags]
 
 
 def _link(thread: int, descriptor: int) -> str:

@@ -1,4 +1,4 @@
-"""What a step touches, and so whether its order against another step can matter."""
+"""What a step touches. Partial-order reduction reorders two steps only if these conflict."""
 
 from collections.abc import Hashable
 
@@ -6,9 +6,10 @@ from msgspec import Struct
 
 
 class Footprint(Struct, frozen=True, gc=False):
-    """`updates` are changes that commute with each other, such as two new names in one folder.
+    """The names, files and locks that a step reads and changes.
 
-    `waits` marks a lock request that blocks until its holder lets go, which is an update.
+    `updates` are changes that commute with each other, such as two new names in one folder or the
+    release of a lock. `waits` marks a request for a lock that blocks until the lock is released.
     """
 
     reads: tuple[Hashable, ...] = ()

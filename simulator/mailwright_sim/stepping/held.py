@@ -1,27 +1,31 @@
-"""Held system calls as steps: on files, on locks, and to a server."""
+"""The steps that are held system calls: on files, on locks, and to a server."""
 
 # This runs for every system call of every schedule, where pathlib would cost more than the call.
-# ruff: noqa: PTH116, PTH119, PTH120
+# ruff: noqa: PTH120
 
 import fcntl
 import os
 import re
 import socket
-import stat
 import struct
 from collections.abc import Hashable
 
 from msgspec import Struct
 
-from mailwright_sim.stepping.connections import borrow, can_borrow
 from mailwright_sim.stepping.footprint import NOTHING, Footprint
-from mailwright_sim.stepping.step import FaultKind, Step
-from mailwright_sim.stepping.syscalls import F_OFD_GETLK
+from mailwright_sim.stepping.linux.descriptors import borrow, can_borrow
+from mailwright_sim.stepping.linux.syscalls import F_OFD_GETLK
+from mailwright_sim.stepping.paths import Store, identify, inode_of, read_proc, resolve
+from mailwright_sim.stepping.step import FaultKind, Place, Step
 
 FLOCK = struct.Struct("hhqqi4x")
+ADDS_A_NAME = {"create", "mkdir", "make", "link", "rename"}
+CHANGES_FILES = {*ADDS_A_NAME, "remove", "write", "truncate", "touch"}
+
 _LOCK_BUCKETS = 16
-_NEED_SPACE = {"create", "mkdir", "make", "link", "rename", "write", "sync"}
 _BY_POSITION = {"read", "write", "list", "sync"}
+_ON_THE_LINK_ITSELF = {"mkdir", "make", "link", "rename", "remove"}
+_PLAIN_WRITES = {"write", "pwrite64", "writev", "pwritev"}
 
 
 class Held(Struct, gc=False):
@@ -30,6 +34,7 @@ class Held(Struct, gc=False):
     id: int
     thread: int
     name: str
+    args: list[int]
 
 
 class HeldStep(Step):
@@ -42,31 +47,53 @@ class HeldStep(Step):
 
 
 class FileStep(HeldStep):
-    """`paths` are absolute. A call on a descriptor has `via`, the link to it in /proc."""
+    """A call on files or folders, given by their absolute `paths`.
 
-    __slots__ = ("flags", "paths", "store", "via")
+    A call on a descriptor has `via`, the link to it in /proc. One that copies from a second
+    descriptor has the link to that as `copied_from`.
+    """
+
+    __slots__ = ("copied_from", "flags", "paths", "store", "via")
 
     def __init__(
-        self, held: Held, verb: str, store: str, paths: list[str], via: str = "", flags: int = 0
+        self, held: Held, verb: str, store: Store, paths: list[str], via: str = "", flags: int = 0
     ) -> None:
         self.held, self.store, self.paths, self.via, self.flags = held, store, paths, via, flags
+        self.copied_from = ""
         self.verb = "create" if flags & os.O_CREAT else verb
-        self.subject = " → ".join([within(store, path) for path in paths])
+        self.subject = " → ".join([store.relative(os.path.normpath(path)) for path in paths])
 
     @property
-    def attempt(self) -> Hashable:
+    def retry_key(self) -> Hashable:
         return None if self.verb in _BY_POSITION else (self.verb, self.paths[-1])
 
+    @property
+    def writes_to(self) -> Place | None:
+        if self.verb not in CHANGES_FILES:
+            return None
+        return "folder" if self.paths[-1].startswith(self.store.folder) else "namespace"
+
     def admits(self, fault: FaultKind) -> bool:
-        return fault in ("kill", "EIO") or (fault == "ENOSPC" and self.verb in _NEED_SPACE)
+        """A full disk fails only a call that needs space: opening a file that exists does not."""
+        match fault:
+            case "ENOSPC" if self.verb in ADDS_A_NAME:
+                *sources, target = self._resolved()[0]
+                needed = [*sources, os.path.dirname(target)]
+                return not inode_of(target) and all(map(inode_of, needed))
+            case "ENOSPC":
+                return self.verb in ("write", "sync")
+            case "short-write":
+                return self.held.name in _PLAIN_WRITES and self.held.args[2] > 0 and can_borrow()
+            case "EIO":
+                return self.held.name != "lseek"
+        return fault == "kill"
 
     def footprint(self) -> Footprint:
-        """Names are paths. An inode stands for a file's bytes or a folder's entries."""
+        """A name is its resolved path. An inode stands for a file's bytes or a folder's entries."""
         if self.verb == "sync":
             return NOTHING
-        source, target = self.paths[0], self.paths[-1]
-        inode, is_folder = _look_up(self.via or target)
-        names = () if self.via else tuple(n for path in self.paths for n in self._lookups(path))
+        paths, names = self._resolved()
+        inode, is_folder = identify(self.via or paths[-1])
         match self.verb:
             case "read" | "list" | "watch":
                 return Footprint((*names, inode))
@@ -75,32 +102,39 @@ class FileStep(HeldStep):
                 return Footprint((*names, *size, ("metadata", inode)) if inode else names)
             case "touch":
                 return Footprint(names, (("metadata", inode),))
+            case "write" if self.copied_from:
+                return Footprint((inode_of(self.copied_from),), (inode,))
             case "write" | "truncate":
                 return Footprint(names, (inode,))
             case "open" | "create" if inode and self.flags & os.O_TRUNC:
                 return Footprint(names, (inode,))
             case "create" | "mkdir" | "make" | "link" if not inode:
-                return self._relinking(names, [target])
-            case "remove" | "rename" if _inode(source):
+                return _changing_names(names, paths[-1:], paths)
+            case "remove" | "rename" if inode_of(paths[0]):
                 emptiness = (inode,) if is_folder else ()
-                return self._relinking(names + emptiness, self.paths)
+                return _changing_names(names + emptiness, paths, paths)
         return Footprint(names)
 
-    def _relinking(self, reads: tuple[Hashable, ...], changed: list[str]) -> Footprint:
-        folders = [_inode(os.path.dirname(path)) for path in changed]
-        link_counts = [("metadata", inode) for path in self.paths if (inode := _inode(path))]
-        return Footprint(reads, tuple(changed), (*folders, *link_counts))
+    def _resolved(self) -> tuple[list[str], tuple[Hashable, ...]]:
+        """Where its paths lead now, and the names that are looked up on the way."""
+        if self.via:
+            return self.paths, ()
+        follow = self.verb not in _ON_THE_LINK_ITSELF
+        found = [resolve(p, self.store, self.held.thread, follow_last=follow) for p in self.paths]
+        return [real for real, _ in found], tuple([name for _, names in found for name in names])
 
-    def _lookups(self, path: str) -> list[str]:
-        names = []
-        while self.store in path:
-            names.append(path)
-            path = path.rpartition("/")[0]
-        return names
+
+def _changing_names(reads: tuple[Hashable, ...], changed: list[str], files: list[str]) -> Footprint:
+    folders = [inode_of(os.path.dirname(path)) for path in changed]
+    link_counts = [("metadata", inode) for path in files if (inode := inode_of(path))]
+    return Footprint(reads, tuple(changed), (*folders, *link_counts))
 
 
 class LockStep(HeldStep):
-    """`span` is the first byte and the length of an fcntl lock, and None for flock and close."""
+    """Taking, testing or releasing a file lock.
+
+    `span` is the first byte and the length of an fcntl lock, and None for flock and close.
+    """
 
     __slots__ = ("_inode", "span", "via", "waits")
 
@@ -112,14 +146,14 @@ class LockStep(HeldStep):
         self._inode = 0
 
     @property
-    def attempt(self) -> Hashable:
+    def retry_key(self) -> Hashable:
         return self.verb, self.subject
 
     def footprint(self) -> Footprint:
-        """Ranges that overlap always share a bucket, and SQLite's single bytes mostly do not."""
+        """Locked bytes are hashed into buckets, so ranges that overlap always share one."""
         first, length = self.span or (0, 0)
         count = length if 0 < length < _LOCK_BUCKETS else _LOCK_BUCKETS
-        inode = self._inode = self._inode or _inode(self.via)
+        inode = self._inode = self._inode or inode_of(self.via)
         locks = tuple([(inode, byte % _LOCK_BUCKETS) for byte in range(first, first + count)])
         match self.verb:
             case "lock":
@@ -158,7 +192,7 @@ class LockStep(HeldStep):
 
 
 class ServerStep(HeldStep):
-    """Only a command's name is shown, because the rest can hold a password."""
+    """A send to a server. Only the command's name is shown, since the rest can hold a password."""
 
     __slots__ = ("_descriptor", "_payload")
 
@@ -169,8 +203,12 @@ class ServerStep(HeldStep):
         self.subject = f"the server: {command[0].decode()}" if command else "the server"
 
     @property
-    def attempt(self) -> Hashable:
+    def retry_key(self) -> Hashable:
         return re.sub(rb"[\w.-]*\d[\w.-]*", b"", self._payload)
+
+    @property
+    def writes_to(self) -> Place | None:
+        return "server"
 
     def footprint(self) -> Footprint:
         return Footprint(writes=("server",))
@@ -179,35 +217,9 @@ class ServerStep(HeldStep):
         return fault == "kill" or (fault == "ECONNRESET" and can_borrow())
 
     def connection(self) -> socket.socket:
-        return borrow(self.held.thread, self._descriptor)
-
-
-def within(store: str, path: str) -> str:
-    """A path as seen from the store's folder."""
-    _, found, rest = path.partition(store)
-    return (rest.lstrip("/") or ".") if found else os.path.basename(path)
+        return socket.socket(fileno=borrow(self.held.thread, self._descriptor))
 
 
 def locks_held(via: str) -> bytes:
     """What the kernel says of the locks held through this descriptor: empty if there are none."""
-    try:
-        info = os.open(via.replace("/fd/", "/fdinfo/"), os.O_RDONLY)
-    except OSError:
-        return b""
-    try:
-        return os.read(info, 4096).partition(b"lock:")[2]
-    finally:
-        os.close(info)
-
-
-def _inode(path: str) -> int:
-    return _look_up(path)[0]
-
-
-def _look_up(path: str) -> tuple[int, bool]:
-    """The inode, which is 0 if there is no such file, and whether it is a folder."""
-    try:
-        status = os.stat(path, follow_symlinks=path.startswith("/proc/"))
-    except OSError:
-        return 0, False
-    return status.st_ino, stat.S_ISDIR(status.st_mode)
+    return read_proc(via.replace("/fd/", "/fdinfo/")).partition(b"lock:")[2]

@@ -6,11 +6,17 @@ from typing import Literal
 
 from mailwright_sim.stepping.footprint import NOTHING, Footprint
 
-FaultKind = Literal["kill", "ENOSPC", "EIO", "ECONNRESET", "clock-forward", "clock-back"]
-ERRORS: tuple[FaultKind, ...] = ("ENOSPC", "EIO", "ECONNRESET")
+FaultKind = Literal[
+    "kill", "ENOSPC", "EIO", "short-write", "ECONNRESET", "clock-forward", "clock-back"
+]
+IO_FAULTS: tuple[FaultKind, ...] = ("ENOSPC", "EIO", "short-write", "ECONNRESET")
+"""The faults that make one system call go wrong, and leave its process alive."""
+
+Place = Literal["folder", "namespace", "server"]
+"""Where a store can be: in its folder, at another path with its namespace in it, or in a server."""
 
 VARYING = re.compile(r"(?<![@\w])(?=[\w-]*\d)[\w-]{4,}|\b[a-f]{6,}\b|(?<=\btmp)\w{8}\b")
-"""The parts of a file's name that may differ from run to run: ids, times and process ids."""
+"""The parts of a file's name that may differ between executions: ids, times and process ids."""
 
 
 class Step:
@@ -29,7 +35,7 @@ class Step:
 
     @property
     def label(self) -> str:
-        """The same for this step in every run."""
+        """Its text without what varies, and so the same in every execution."""
         return VARYING.sub("*", self.text)
 
     @property
@@ -37,8 +43,13 @@ class Step:
         return self.text
 
     @property
-    def attempt(self) -> Hashable:
+    def retry_key(self) -> Hashable:
         """Equal for two steps that try the same thing. None if a repeat is no sign of a wait."""
+        return None
+
+    @property
+    def writes_to(self) -> Place | None:
+        """Where it changes the store, if it does."""
         return None
 
     def footprint(self) -> Footprint:
@@ -46,9 +57,11 @@ class Step:
         return self._footprint
 
     def can_go(self) -> bool:
+        """False while it would block on a lock."""
         return True
 
     def admits(self, fault: FaultKind) -> bool:
+        """Whether this fault could really happen to it now."""
         if fault == "kill":
             return self.verb != "advance"
         return fault.startswith("clock") and self.verb == "begin"

@@ -8,8 +8,10 @@ from msgspec.structs import replace
 import unlike_backends
 from mailwright_conformance import backends
 from mailwright_conformance.checks import CheckContext, all_checks
+from mailwright_conformance.model.declared import DeclaredRules
+from mailwright_conformance.results.verdicts import check_verdict
 from mailwright_conformance.rules import RULES, declared_rules
-from mailwright_conformance.runner.planning import applies
+from mailwright_conformance.runner.planning import planned
 from mailwright_sim.process.backend import Backend
 from mailwright_sim.process.pool import Pool
 from project import DOCS, SUPPORT
@@ -20,12 +22,14 @@ OFFERED_OR_ELSE_IMPLIED = ["close", "switch", "confirm", "acknowledge"]
 
 
 def outcomes(pool, checks):
-    context = CheckContext(pool, 0, 1, frozenset(declared_rules(pool.profile)), "unlike")
-    return {check.name: check.run(context) for check in checks}
+    context = CheckContext(pool, 0, 1, DeclaredRules.of(pool.profile))
+    return {check.name: check.run_through(context) for check in checks}
 
 
 def objections(found):
-    return {name: o for name, o in found.items() if o.status not in {"pass", "inapplicable"}}
+    return {
+        name: o for name, o in found.items() if check_verdict(o) not in {"pass", "inapplicable"}
+    }
 
 
 @pytest.mark.parametrize(
@@ -45,9 +49,16 @@ def test_scripted_checks_accuse_no_correct_backend(monkeypatch, name, side):
     monkeypatch.setenv("WITHOUT", " ".join(unlike_backends.OMISSIONS))
     with Pool(Backend.python(f"unlike_backends:{name}", fork_safe=True)) as pool:
         scripted = [c for c in all_checks().values() if c.side == side and not c.searching]
-        found = outcomes(pool, [check for check in scripted if applies(check, pool.profile, RULES)])
+        found = outcomes(
+            pool,
+            [
+                check
+                for check in scripted
+                if planned(check, pool.profile, declared_rules(pool.profile))
+            ],
+        )
     assert objections(found) == {}
-    assert sum(outcome.status == "pass" for outcome in found.values()) > len(found) * 0.8
+    assert sum(check_verdict(outcome) == "pass" for outcome in found.values()) > len(found) * 0.8
 
 
 def test_each_rule_can_be_checked_with_just_what_the_docs_say_it_needs():
@@ -69,4 +80,4 @@ def test_each_rule_can_be_checked_with_just_what_the_docs_say_it_needs():
             )
             essential = [c for c in all_checks().values() if c.essential and rule in c.rules]
             found = outcomes(pool, essential)
-            assert {name: o for name, o in found.items() if o.status != "pass"} == {}
+            assert {name: o for name, o in found.items() if check_verdict(o) != "pass"} == {}

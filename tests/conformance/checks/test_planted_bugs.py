@@ -1,4 +1,5 @@
 import json
+import re
 
 import pytest
 
@@ -30,7 +31,7 @@ def test_default_checks_catch_the_bug_under_its_own_rule(name, request, program)
     found = detect(bug, 0, options)
     assert found
     for broken_plant in ["TypeError", "AttributeError", "NameError"]:
-        assert broken_plant not in found.failure.actual
+        assert broken_plant not in found.failure.violation.actual
 
 
 @pytest.mark.parametrize(("group", "name"), HEADLINE.items())
@@ -39,7 +40,7 @@ def test_check_exits_1_and_names_the_rule(mailwright, tmp_path, group, name):
     assert rule.startswith(group[:-1])
     done = mailwright("check", "--backend", f"planted:{name}", "--rule", rule, "--json", "r.json")
     assert done.returncode == 1
-    assert f"{rule} is broken" in done.stdout
+    assert re.search(rf"^.*{rule}.* broken", done.stdout, re.MULTILINE)
     verdicts = json.loads((tmp_path / "r.json").read_text())["rules"]
     assert [(entry["id"], entry["verdict"]) for entry in verdicts] == [(rule, "fail")]
 

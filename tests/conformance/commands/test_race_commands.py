@@ -15,12 +15,11 @@ from mailwright_conformance.commands.race import race
 from mailwright_conformance.commands.replay import replay
 from mailwright_conformance.commands.simulate import simulate
 from mailwright_conformance.scenarios import assert_replay_holds
-from mailwright_conformance.scenarios.regression import replay_on
 from mailwright_sim.process.pool import Pool
 from mailwright_sim.race.replay import Replay
 from mailwright_sim.race.schedule import segments
 from project import DOCS
-from race_support import ENVIRONMENT, on_linux
+from race_support import ENVIRONMENT, executor, on_linux
 
 FORMAT_1 = Path(__file__).with_name("replays") / "format-1.toml"
 EXAMPLES = DOCS / "examples/scenarios"
@@ -53,8 +52,10 @@ def test_a_replay_takes_the_same_steps_every_time(found):
     recorded = Replay.load(found[0])
     with Pool(backends.resolve(recorded.backend)) as pool:
         for _ in range(20):
-            played, divergence, tries = replay_on(pool, recorded)
-            assert (played.verdict.actual, divergence, tries) == (recorded.actual, None, 1)
+            played, divergence, tries = recorded.execute(
+                pool, executor(pool, recorded.scenario).judge
+            )
+            assert (played.violation.actual, divergence, tries) == (recorded.actual, None, 1)
             assert segments(played.moves) == recorded.schedule
 
 
@@ -69,7 +70,7 @@ def test_a_replay_on_the_fixed_backend_says_where_it_diverged(found):
 def test_a_committed_replay_runs_from_pytest(program):
     program("node")
     assert_replay_holds(FORMAT_1, "files")
-    with pytest.raises(AssertionError, match=r"delivery\.once is violated"):
+    with pytest.raises(AssertionError, match=r"delivery\.once is broken"):
         assert_replay_holds(FORMAT_1, "planted:node-read-then-remove")
 
 
@@ -112,7 +113,7 @@ def test_a_replay_pauses_for_a_debugger(found):
 def test_without_stepping_the_level_is_told():
     status, output = run(race, "claimers", "--schedules", 20, env=NO_STEPPING)
     assert status == 0
-    assert "interleaving whole requests (4 of them unpaused); not exhausted" in output
+    assert "(16 of whole requests, 4 raced from a barrier, none stepped); not exhausted" in output
 
 
 def test_a_kill_at_each_step_needs_stepping():
@@ -155,4 +156,4 @@ def test_simulate_marks_a_violation():
     status, output = run(simulate, "ring", "--backend", "planted:hop-25")
     assert status == 1
     assert " ! " in output
-    assert "hops.limit is violated" in output
+    assert "hops.limit is broken" in output

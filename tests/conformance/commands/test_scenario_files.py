@@ -3,12 +3,12 @@
 import re
 from pathlib import Path
 
-import click
 import pytest
 
-from mailwright_conformance.commands.racing import find_scenario
+from mailwright_conformance.commands.scenario_arguments import find_scenario
+from mailwright_conformance.results.settings import SettingsError
 from mailwright_conformance.rules import RULES
-from mailwright_conformance.scenarios import SCENARIOS
+from mailwright_conformance.scenarios.built_in.catalog import SCENARIOS
 from mailwright_sim import Scenario, do
 from mailwright_sim.execution.scenario import ScenarioError
 from mailwright_sim.protocol import REQUESTS, Profile
@@ -39,13 +39,20 @@ def test_a_scenario_reads_the_same_however_it_was_saved(tmp_path, encoding, newl
     ("text", "cause"),
     [
         ("", "no [agents] table"),
-        ("[agents", "cannot be read as TOML"),
+        ("[agents", "is not TOML"),
         ("[agents]\nann = []", "each with an action"),
-        (AGENTS.replace('"send"', '"snd"'), "action 1 of `agents.ann`: there is no op 'snd': try"),
+        (
+            AGENTS.replace('"send"', '"snd"'),
+            "action 1 of `agents.ann`: there is no op 'snd': did you mean send?",
+        ),
         (AGENTS.replace("body", "text"), "`send` takes sender, to, body"),
         (AGENTS.replace("}", ', reply_to = "$it"}'), "no action has save_id = 'it'"),
         (AGENTS.replace("}", ", repeat = 1000000}"), "<= 1000"),
         (AGENTS.replace("}", ', by = "cy"}'), "`by` belongs in `setup` and `after`"),
+        (AGENTS.replace("}", ", at_ms = 5}"), "`at_ms` belongs in `setup` and `after`"),
+        ('[agents]\nann = [{op = "kill"}]', "`kill` belongs in `setup` and `after`"),
+        (f"[agents]\na = [{{op='wait_mail', recipient='a', timeout_ms={10**18}}}]", "a day"),
+        pytest.param("a = " + "[" * 5000, "nested too deeply", id="deep"),
         (f'faults = ["fire"]\n{AGENTS}', "'fire'"),
         (f"fault = []\n{AGENTS}", "unknown field `fault`"),
         (f"{AGENTS}setup = [{{op = 'roster'}}]", "move it above"),
@@ -54,7 +61,7 @@ def test_a_scenario_reads_the_same_however_it_was_saved(tmp_path, encoding, newl
 )
 def test_a_bad_scenario_is_refused_with_its_cause(tmp_path, text, cause):
     (tmp_path / "bad.toml").write_text(text, encoding="utf-8")
-    with pytest.raises(click.ClickException, match=f"bad.toml: .*{re.escape(cause)}"):
+    with pytest.raises(SettingsError, match=f"bad.toml: .*{re.escape(cause)}"):
         find_scenario(str(tmp_path / "bad.toml"))
 
 
@@ -68,7 +75,7 @@ def test_a_bad_scenario_is_refused_with_its_cause(tmp_path, text, cause):
 )
 def test_a_bad_python_scenario_is_refused_with_its_cause(tmp_path, code, cause):
     (tmp_path / "bad.py").write_text(code)
-    with pytest.raises(click.ClickException, match=cause):
+    with pytest.raises(SettingsError, match=cause):
         find_scenario(str(tmp_path / "bad.py"))
 
 
@@ -90,8 +97,10 @@ def test_a_bad_replay_is_refused_with_its_cause(tmp_path, old, new, cause):
 @pytest.mark.parametrize("name", SCENARIOS)
 def test_a_built_in_scenario_survives_a_replay_file_and_is_documented(tmp_path, name):
     scenario = SCENARIOS[name](ABLE)
-    saved = Replay("files", "steps", 0, scenario.rule, 'a "b"\n', "\\", [], scenario)
-    saved.save(tmp_path / "saved.toml")
+    saved = Replay(
+        "files", "steps", 0, scenario.rule, 'a "b"\n\x1b\x7f\0\u2028\r', "\\", [], scenario
+    )
+    (tmp_path / "saved.toml").write_text(saved.dumps())
     assert Replay.load(tmp_path / "saved.toml") == saved
     assert scenario.rule in RULES
     page = (DOCS / "races/scenarios.md").read_text("utf-8")

@@ -193,7 +193,9 @@ def test_the_fifth_failed_handover_sets_mail_aside(failures, status, rule):
 def test_the_latest_finished_mail_and_all_pending_mail_is_kept(listed, rule):
     box = Mailbox(limits={"keep": 2})
     box.send(*"xyzw")
-    box.receive(*"xyz")
+    for id in "xyz":
+        box.wait(1)
+        box.receive(id)
     box.list(**listed)
     assert box.blamed() == rule
 

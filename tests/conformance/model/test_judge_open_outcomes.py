@@ -36,7 +36,7 @@ def test_a_verdict_points_at_both_of_the_calls_that_conflict():
     box = Mailbox()
     box.send("m")
     first, second = box.claim("m"), box.claim("m", by="p2")
-    assert box.verdict().culprits == (first.began, second.began)
+    assert box.finding().culprits == (first.began, second.began)
 
 
 @pytest.mark.parametrize(
@@ -139,7 +139,7 @@ def test_a_send_that_a_fault_hit_may_fail_but_not_lie(reply, comes, rule):
     assert box.blamed() == rule
 
 
-@pytest.mark.parametrize(("errno", "rule"), [("ECONNRESET", None), ("EIO", "crash.handover")])
+@pytest.mark.parametrize(("errno", "rule"), [("ECONNRESET", None), ("EIO", "fault.honest")])
 def test_a_claim_may_end_with_its_holders_connection(errno, rule):
     box = Mailbox()
     box.send("m")

@@ -6,11 +6,13 @@ from collections import Counter
 import pytest
 
 from mailwright_conformance.model import mailbox, sessions
-from mailwright_conformance.model.base import Breach, DeclaredRules
+from mailwright_conformance.model.base import Breach
+from mailwright_conformance.model.declared import DeclaredRules
 from mailwright_conformance.model.linearizability import LinearizationSearch
 from mailwright_conformance.model.moments import moments_of
 from mailwright_conformance.rules import RULES
 from mailwright_sim import protocol as p
+from mailwright_sim.race.findings import Doubt
 from written_history import OK, Mailbox, Sessions, delivering, listing, sending
 
 _MOST_ACTS = 11
@@ -115,13 +117,13 @@ def nine_senders_for_eight_places():
 
 
 def test_past_its_budget_the_judge_is_inconclusive():
-    verdict = nine_senders_for_eight_places().verdict(budget_states=500)
-    assert (verdict.outcome, verdict.actual) == ("inconclusive", "the judge gave up at 500 states")
+    finding = nine_senders_for_eight_places().finding(budget_states=500)
+    assert finding == Doubt("the judge gave up at 500 states")
 
 
 def test_dead_ends_are_remembered():
     """There are 9! orders, but only 2^9 sets of sends, each with at most 9 ways on."""
-    assert nine_senders_for_eight_places().verdict(budget_states=9 * 2**9).rule == "cap.pending"
+    assert nine_senders_for_eight_places().finding(budget_states=9 * 2**9).rules == ("cap.pending",)
 
 
 def test_a_history_without_overlap_costs_one_state_an_act():
@@ -129,4 +131,4 @@ def test_a_history_without_overlap_costs_one_state_an_act():
     for id in map(str, range(100)):
         box.send(id)
         box.receive(id)
-    assert box.verdict(budget_states=400).outcome == "held"
+    assert box.finding(budget_states=400) is None

@@ -2,10 +2,7 @@ import json
 import shlex
 from xml.etree import ElementTree
 
-import pytest
-
 import toy_backend
-from mailwright_conformance.reports.masking import without_passwords
 
 MARKUP = "<script>alert(1)</script>[bold]\x1b[2J"
 REPORTS = ["--json", "out/r.json", "--junit", "out/r.xml", "--html", "out/r.html"]
@@ -63,17 +60,3 @@ def test_unwritable_report_fails_before_the_run(mailwright, tmp_path):
     done = mailwright("check", *REPORTS)
     assert (done.returncode, done.stdout) == (2, "")
     assert str(tmp_path / "out") in done.stderr
-
-
-@pytest.mark.parametrize(
-    ("text", "masked"),
-    [
-        ("postgresql://ann:p@ss:w/rd@db/mail", "postgresql://ann:***@db/mail"),
-        ("redis://:secret@db", "redis://:***@db"),
-        ("postgresql://db/mail?password=x1&user=ann", "postgresql://db/mail?password=***&user=ann"),
-        ('{"api_token": "a\\"b", "to": "chat"}', '{"api_token": "***", "to": "chat"}'),
-        ("postgresql://ann@db:5432/mail", "postgresql://ann@db:5432/mail"),
-    ],
-)
-def test_masking(text, masked):
-    assert without_passwords(text) == masked

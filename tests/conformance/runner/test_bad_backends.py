@@ -27,7 +27,7 @@ def answering(result):
     [
         (script("sys.exit(3)"), "exited with status 3 before it answered `hello`"),
         (script("for line in sys.stdin: print(line, end='')"), "it is the request itself"),
-        (script("print('Welcome!'); input()"), "is not a line of JSON in UTF-8: b'Welcome!"),
+        (script("print('Welcome!'); input()"), "is not a line of JSON in UTF-8: 'Welcome!"),
         (script("while True: print('y' * 9999, end='')"), "is longer than 16 MiB"),
         (script("while True: print('y')"), "is not a line of JSON"),
         (script("while True: sys.stderr.write('last words\\n' * 999)"), "did not answer"),
@@ -71,7 +71,7 @@ def test_cause_and_end_of_stderr(mailwright, backend, cause):
         ("python:json", "expected module:factory"),
         ("flies", "'flies' is not a backend"),
         (answering(HELLO | {"claims": ["delivery.twice"]}), "'delivery.twice' is no profile"),
-        (answering(HELLO | {"operations": ["open", "sned"]}), "did you mean `send`?"),
+        (answering(HELLO | {"operations": ["open", "sned"]}), "did you mean send?"),
         (answering(HELLO | {"operations": ["open", "send"]}), "does not offer `claim`"),
     ],
     ids=["missing", "empty", "quote", "module", "factory", "kind", "claim", "op", "lack"],

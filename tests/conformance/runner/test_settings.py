@@ -6,7 +6,7 @@ import shutil
 import pytest
 
 import toy_backend
-from mailwright_conformance.results.settings import SettingsError, choose
+from mailwright_conformance.results.settings import SettingsError, invoke
 
 TABLE = """[tool.mailwright]
 backend = "python:toy_backend:Toy"
@@ -31,15 +31,15 @@ def test_table_is_found_from_a_subfolder_and_its_paths_are_its_own(mailwright, p
 
 def test_table_saved_on_windows_reads_the_same(tmp_path):
     (tmp_path / "pyproject.toml").write_text(TABLE)
-    clean = choose({}, tmp_path)
+    clean = invoke({}, tmp_path)
     (tmp_path / "pyproject.toml").write_text(TABLE, encoding="utf-8-sig", newline="\r\n")
-    assert choose({}, tmp_path) == clean
+    assert invoke({}, tmp_path) == clean
     assert clean.settings.backend == toy_backend.SPEC
 
 
 def test_options_and_baseline_do_not_follow_to_another_backend(project):
     root = project('baseline = "known.toml"\noptions = {password = "x"}')
-    settings = choose({"backend": "files"}, root).settings
+    settings = invoke({"backend": "files"}, root).settings
     assert (settings.options, settings.baseline) == ({}, None)
 
 
@@ -49,7 +49,7 @@ def test_options_and_baseline_do_not_follow_to_another_backend(project):
 )
 def test_bad_table_names_the_file_and_the_key(project, line, cause):
     with pytest.raises(SettingsError, match=f"pyproject.toml.*{cause}"):
-        choose({}, project(line))
+        invoke({}, project(line))
 
 
 @pytest.mark.parametrize(

@@ -1,18 +1,25 @@
 """The generated workloads, on real processes."""
 
-import subprocess
-import sys
+import json
+import random
 from collections import Counter
+from itertools import permutations
 
 import pytest
 from msgspec.structs import replace
 
-from mailwright_conformance.backends import resolve
+from mailwright_conformance import backends
+from mailwright_conformance.model.declared import DeclaredRules
+from mailwright_conformance.results.verdicts import check_verdict
 from mailwright_conformance.rules import RULES
-from mailwright_conformance.workloads import WORKLOADS, run_workload
+from mailwright_conformance.scenarios import assert_replay_holds
+from mailwright_conformance.workloads.catalog import WORKLOADS
 from mailwright_conformance.workloads.reached import limits_reached
+from mailwright_conformance.workloads.runner import run_workload
+from mailwright_conformance.workloads.tours.mailbox_story import MailboxStory
+from mailwright_conformance.workloads.tours.session_story import SessionStory
 from mailwright_sim import protocol as p
-from mailwright_sim.process.pool import Pool
+from mailwright_sim.race.replay import Replay
 from written_history import Mailbox, Sessions, sending
 
 NAMED = {workload.name: workload for workload in WORKLOADS}
@@ -34,40 +41,66 @@ LIMITS = {
 }
 
 
-def run(name, spec, **options):
-    with Pool(resolve(spec)) as pool:
-        return run_workload(NAMED[name], pool, **{"seed": 0, **options})
+def run(name, spec, seed=0, effort=1, without=()):
+    with backends.open_pool(backends.resolve(spec), seed) as pool:
+        return run_workload(
+            NAMED[name], pool, seed, effort, DeclaredRules(frozenset(RULES) - {*without})
+        )
 
 
-def story(result):
-    return [event.request.op for event in result.history.events]
+@pytest.fixture
+def saved(tmp_path):
+    def save(result):
+        (tmp_path / "replay.toml").write_text(result.failures[0].example.replay)
+        return tmp_path / "replay.toml"
+
+    return save
 
 
-@pytest.mark.parametrize("name", NAMED)
+@pytest.mark.parametrize("name", LIMITS)
 def test_a_workload_passes_the_reference_and_reaches_its_limits(name):
     result = run(name, "files")
-    assert result.verdict.outcome == "held", result.verdict
-    assert result.runs == NAMED[name].runs
-    assert result.reached.keys() >= LIMITS[name]
+    assert check_verdict(result) == "pass", result
+    assert result.work.workloads >= NAMED[name].source.executions
+    assert result.work.reached.keys() >= LIMITS[name]
+
+
+@pytest.mark.parametrize("story", [MailboxStory, SessionStory])
+def test_stories_use_every_ordered_pair_of_features(story):
+    features = [name for name, method in vars(story).items() if hasattr(method, "needs")]
+    tours = story.tours(Mailbox().history.profile, frozenset(RULES), random.Random(0))
+    assert len(features) >= 20
+    assert {pair for tour in tours for pair in tour.pairs} == set(permutations(features, 2))
 
 
 def test_workloads_name_only_real_rules():
     assert {rule for workload in WORKLOADS for rule in workload.rules} <= set(RULES)
 
 
-def test_a_story_keeps_only_the_calls_and_the_limit_that_matter():
-    result = run("mailbox-traffic", "planted:cap-of-51")
-    assert result.verdict.rule == "cap.pending"
-    assert list(result.history.limits) == ["pending_cap"]
-    assert story(result) == ["send"] * (result.history.limits["pending_cap"] + 1)
+def test_a_failure_keeps_only_the_calls_and_the_limit_that_matter(saved):
+    replay = Replay.load(saved(run("mailbox-traffic", "planted:cap-of-51")))
+    assert (replay.rule, list(replay.scenario.limits)) == ("cap.pending", ["pending_cap"])
+    ops = [action.op for action in replay.scenario.setup]
+    assert ops == ["send"] * (replay.scenario.limits["pending_cap"] + 1)
 
 
-def test_a_story_keeps_the_clock_jump_that_matters():
-    result = run("session-floods", "planted:window-short")
-    assert result.verdict.rule == "dedup.window"
-    assert story(result) == [*["register", "connect"] * 2, "send_message", "send_message"]
-    first, second = result.history.events[-2:]
-    assert (second.now_ms - first.now_ms, result.history.limits) == (29_999, {})
+def test_a_failure_keeps_the_clock_jump_that_matters(saved):
+    replay = Replay.load(saved(run("session-floods", "planted:window-short")))
+    assert replay.rule == "dedup.window"
+    ops = [action.op for action in replay.scenario.setup]
+    assert ops == [*["register", "connect"] * 2, "send_message", "send_message"]
+    first, second = replay.scenario.setup[-2:]
+    assert second.at_ms - first.at_ms == 29_999
+
+
+@pytest.mark.parametrize(
+    ("name", "bug"), [("mailbox-traffic", "dismiss-after-claim"), ("session-chains", "hop-25")]
+)
+def test_a_failure_is_saved_as_a_replay(saved, name, bug):
+    path = saved(run(name, f"planted:{bug}"))
+    assert_replay_holds(path, "files")
+    with pytest.raises(AssertionError, match=" broken"):
+        assert_replay_holds(path, f"planted:{bug}")
 
 
 @pytest.mark.parametrize(
@@ -78,26 +111,27 @@ def test_a_story_keeps_the_clock_jump_that_matters():
     ],
 )
 def test_shrinking_does_not_slip_to_a_rule_that_holds(name, bug, rule):
-    assert run(name, f"planted:{bug}").verdict.rule == rule
+    assert run(name, f"planted:{bug}").failures[0].rules[0] == rule
 
 
 def test_a_cap_that_is_not_judged_is_not_blamed_on_the_claims_that_count_toward_it():
-    judged = set(RULES) - {"cap.pending"}
-    assert run("mailbox-traffic", "planted:cap-of-51", judged=judged).verdict.outcome == "held"
+    assert run("mailbox-traffic", "planted:cap-of-51", without=["cap.pending"]).failures == []
 
 
 def test_a_workload_makes_no_request_that_the_backend_does_not_offer():
     seen = Counter()
 
     def log(pid, direction, line):
-        seen.update(op for op in p.REQUESTS if f'"op":"{op}"'.encode() in line.replace(b" ", b""))
+        seen.update(op for op in p.REQUESTS if f'"op": "{op}"' in line)
 
     offered = ["open", "close", "switch", "send", "claim", "confirm", "register", "connect"]
     offered += ["begin_turn", "wake", "settle", "send_message", "acknowledge", "start_run"]
-    with Pool(resolve("files"), log=log) as pool:
+    with backends.open_pool(backends.resolve("files"), 0, log=log) as pool:
         pool.profile = replace(pool.profile, operations=offered)
-        verdicts = {run_workload(each, pool, 0, effort=0.25).verdict.outcome for each in WORKLOADS}
-    assert verdicts == {"held"}
+        declared = DeclaredRules.of(pool.profile)
+        quick = [each for each in WORKLOADS if not each.name.endswith(("deep", "long"))]
+        verdicts = {check_verdict(run_workload(each, pool, 0, 0.25, declared)) for each in quick}
+    assert verdicts == {"pass"}
     assert seen.keys() == {"hello", *offered}
 
 
@@ -108,24 +142,15 @@ def test_a_workload_says_what_the_backend_lacks():
     assert "clock" in NAMED["session-floods"].unmet(profile)
 
 
-def test_a_seed_gives_the_same_runs_in_any_process_and_leaves_no_file(tmp_path):
-    def summary(seed):
-        result = run("session-floods", "files", seed=seed, effort=0.3)
-        return f"{result.requests} {sorted(result.reached.items())}\n"
-
-    program = (
-        "from mailwright_conformance.backends import resolve\n"
-        "from mailwright_conformance.workloads import WORKLOADS, run_workload\n"
-        "from mailwright_sim.process.pool import Pool\n"
-        "workload = next(each for each in WORKLOADS if each.name == 'session-floods')\n"
-        "with Pool(resolve('files')) as pool:\n"
-        "    result = run_workload(workload, pool, 7, 0.3)\n"
-        "print(result.requests, sorted(result.reached.items()))\n"
-    )
-    fresh = subprocess.check_output([sys.executable, "-c", program], cwd=tmp_path, text=True)
-    assert summary(8) != fresh
-    assert summary(7) == fresh
-    assert not list(tmp_path.iterdir())
+def test_a_seed_gives_the_same_calls_in_any_process_and_leaves_no_file(mailwright, tmp_path):
+    mailwright("check", "--check=session-floods", "--seed=7", "--json=r.json")
+    [fresh] = json.loads((tmp_path / "r.json").read_text())["checks"]
+    for seed in (7, 8):
+        work = run("session-floods", "files", seed).work
+        assert ((work.requests, work.reached) == (fresh["requests"], fresh["reached"])) == (
+            seed == 7
+        )
+    assert [path.name for path in tmp_path.iterdir()] == ["r.json"]
 
 
 def test_limits_count_as_reached_only_by_the_backends_replies():

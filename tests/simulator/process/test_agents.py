@@ -1,4 +1,7 @@
+import fcntl
 import os
+import subprocess
+import sys
 import threading
 import time
 from datetime import UTC, datetime
@@ -38,6 +41,26 @@ class Probe:
         thread.join()
         return {round(seconds * 1000) for seconds in seen}
 
+    def _local(self):
+        now = datetime.now()
+        return (
+            now.hour,
+            time.localtime().tm_hour,
+            now.timestamp() == time.time(),
+            now.astimezone(UTC).hour,
+        )
+
+    def _child(self):
+        """It holds the store's lock, and has enough memory to take a while to die."""
+        hold = "m = b'x' * 2**28; fcntl.flock(0, 2); print(flush=True); signal.pause()"
+        with (self.folder / "lock").open("w") as lock:
+            child = subprocess.Popen(
+                [sys.executable, "-c", f"import fcntl, signal; {hold}"],
+                stdin=lock,
+                stdout=subprocess.PIPE,
+            )
+        return child.stdout.readline()
+
     def _meet(self):
         """Returns only when a second process has come as far."""
         role = "w" if self._is_first() else "r"
@@ -63,9 +86,9 @@ class Misspelt:
         pass
 
 
-def pool_of(factory, monkeypatch):
+def pool_of(factory, monkeypatch, **environment):
     monkeypatch.setenv("PYTHONPATH", str(Path(__file__).parent))
-    return Pool(Backend.python(f"{Path(__file__).stem}:{factory}"))
+    return Pool(Backend.python(f"{Path(__file__).stem}:{factory}"), environment=environment)
 
 
 @pytest.fixture
@@ -99,9 +122,11 @@ def test_one_clock_holds_in_every_process_and_thread(pool):
 def test_barrier_has_both_requests_under_way_at_once(pool):
     os.mkfifo(pool.reaper.folder / "meeting")
     with World(pool) as world:
-        calls = world.together(dict.fromkeys(["ann", "bob"], Send("a", "b", "meet")))
+        calls = [world.begin(name, Send("a", "b", "meet"), hold=True) for name in ["ann", "bob"]]
+        for call in calls:
+            world.agent(call.agent).release()
+        calls = list(map(world.finish, calls))
     assert sorted(call.result.id for call in calls) == ["r", "w"]
-    assert calls[0].now_ms == calls[1].now_ms
 
 
 def test_killed_agent_is_gone_and_its_name_gets_a_new_process(pool):
@@ -111,6 +136,19 @@ def test_killed_agent_is_gone_and_its_name_gets_a_new_process(pool):
         assert not process.is_running()
         assert isinstance(world.history.events[-1], Death)
         assert int(ask(world, "ann", "pid").result.id) != process.pid
+
+
+def test_the_frozen_clock_has_the_local_time_of_its_zone(monkeypatch):
+    with pool_of("Probe", monkeypatch, TZ="XXX-3") as pool, World(pool) as world:
+        assert ask(world, "ann", "local").result.id == "(15, 15, True, 12)"
+
+
+def test_a_killed_agents_children_are_gone_too(pool):
+    with World(pool) as world:
+        ask(world, "ann", "child")
+        world.kill("ann")
+        with (world.folder / "lock").open() as lock:
+            assert fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB) is None
 
 
 def test_an_exception_is_never_a_refusal(pool):

@@ -5,7 +5,7 @@ import random
 import pytest
 
 from mailwright_sim import Scenario, do
-from mailwright_sim.execution.history import Call, Verdict
+from mailwright_sim.execution.history import Call
 from mailwright_sim.race.executor import Executor
 from mailwright_sim.race.schedule import Choice
 from mailwright_sim.race.search.dpor import Dpor
@@ -98,6 +98,12 @@ def test_random_programs_lose_no_outcome(agents, length, count):
         ("make a; make b; append b", ["read a", "rename b a; append a"]),
         ("mkdir d", ["make d/a; remove d/a", "rmdir d; mkdir d"]),
         ("mkdir d; make d/a", ["rename d e", "size d/a; make e/b"]),
+        ("mkdir d; symlink d e", ["make e/a", "list d; size d/a"]),
+        ("mkdir d; make d/a; symlink d e", ["remove e/a", "read d/a"]),
+        ("make a; symlink a b", ["append b", "read a"]),
+        ("mkdir d; make a", ["append d/../a", "read a"]),
+        ("make a", ["splice a", "read a"]),
+        ("make a; make b", ["copy a b", "append a"]),
         ("make a", ["make b; rename a c", "list ."]),
         ("make l", ["lock l; make a; unlock l", "lock l; size a; unlock l"]),
     ],
@@ -109,11 +115,11 @@ def test_real_calls_on_files_lose_no_outcome(programmed, setup, programs):
     agents = {f"agent-{n}": running(program) for n, program in enumerate(programs)}
     after = running("list .; read a; read b; read c; list d; list e")
     scenario = Scenario("", agents, setup=running(setup), after=after)
-    executor = Executor(programmed, scenario, lambda _: Verdict("held"), "steps")
+    executor = Executor(programmed, scenario, lambda _: None, "steps")
 
     def outcome(chooser):
         calls = [
-            event for event in executor.play(chooser).history.events if isinstance(event, Call)
+            event for event in executor.execute(chooser).history.events if isinstance(event, Call)
         ]
         return frozenset((call.agent, call.result.id) for call in calls)
 

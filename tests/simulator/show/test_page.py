@@ -7,11 +7,9 @@ import subprocess
 
 import pytest
 
-from mailwright_conformance.scenarios.judging import judge_runs_by
+from mailwright_conformance.reports.text import page_of, tell_broken, tell_failure
 from mailwright_sim import Scenario, do
-from mailwright_sim.race.search.explore import Budget
-from mailwright_sim.race.search.report import race
-from race_support import on_linux, pool_of
+from race_support import on_linux, pool_of, search
 
 pytestmark = on_linux
 
@@ -29,12 +27,12 @@ def failure():
     setup = [do("send", sender="nightly", to="chat", body=BODY)]
     scenario = Scenario("<i>markup</i>", {AGENT: receive, "other": receive}, setup=setup)
     with pool_of("Unlocked") as pool:
-        return race(pool, scenario, judge_runs_by(["delivery.once"]), Budget.of(100)).failure
+        return search(pool, scenario, 100).failures[0]
 
 
 def test_the_page_has_lanes_and_bodies_stay_text(failure, program, tmp_path):
     page = tmp_path / "race.html"
-    page.write_text(failure.html(), encoding="utf-8")
+    page.write_text(page_of(failure.example, tell_broken(failure), failure), encoding="utf-8")
     flags = [*CHROMIUM.split(), f"--user-data-dir={tmp_path / 'profile'}"]
     flags += ["--no-sandbox"] * (os.geteuid() == 0)
     document = subprocess.run(
@@ -45,7 +43,7 @@ def test_the_page_has_lanes_and_bodies_stay_text(failure, program, tmp_path):
         check=True,
         timeout=120,
     ).stdout
-    assert "<title>delivery.once is violated</title>" in document
+    assert "<title>delivery.once is broken</title>" in document
     assert not re.search(r"<(script|img|link|b|i)\b", document)
     assert f"<th>{html.escape(AGENT)}</th><th>other</th>" in document
     assert html.escape(BODY.partition("\x1b")[0], quote=False) in document
@@ -54,9 +52,11 @@ def test_the_page_has_lanes_and_bodies_stay_text(failure, program, tmp_path):
 
 
 def test_the_terminal_gets_no_control_character(failure):
-    assert failure.story(every_step=True).replace("\n", "").isprintable()
+    assert tell_failure(failure, every_step=True).replace("\n", "").isprintable()
 
 
 def test_each_agent_keeps_to_its_column(failure):
-    marks = sorted(line.index("▶") for line in failure.story(87).splitlines() if "▶" in line)
+    marks = sorted(
+        line.index("▶") for line in tell_failure(failure, 87).splitlines() if "▶" in line
+    )
     assert marks == [7, 47]

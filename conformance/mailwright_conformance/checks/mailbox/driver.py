@@ -24,6 +24,7 @@ from mailwright_sim.protocol import (
     Status,
     Taint,
 )
+from mailwright_sim.show.events import brief
 
 RECEIVER = "receiver"
 PERSON = "person"
@@ -135,7 +136,9 @@ class MailboxDriver(Driver):
             for message in messages:
                 if message.id in got:
                     raise CheckFailed(
-                        "each message is delivered once", f"{message.id!r} came again"
+                        "each message is delivered once",
+                        f"{message.id!r} came again",
+                        ("doubled", f"Message {brief(message.body)} was delivered twice."),
                     )
                 got[message.id] = message
                 self.confirm(message.id, to, agent)

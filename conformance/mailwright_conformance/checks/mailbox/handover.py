@@ -9,7 +9,7 @@ from mailwright_sim.protocol import Confirm, Delivery, Dismiss, Release, Retry
 def _claim_after_death(m: MailboxDriver, dead: str, successor: str) -> list[Delivery]:
     m.kill(dead)
     m.outstay_lease()
-    return m.once_death_is_seen(lambda: m.claim(agent=successor), bool)
+    return m.world.once_death_shows(lambda: m.claim(agent=successor), bool)
 
 
 def _expect_redelivery(m: MailboxDriver, messages: list[Delivery], id: str) -> None:
@@ -110,11 +110,15 @@ def claimed_mail_counts_toward_the_cap(m: MailboxDriver) -> None:
 
 @check("crash.handover", optional=True)
 def claimed_mail_counts_as_a_duplicate(m: MailboxDriver) -> None:
+    """Or else it does not, and the repeat is a message of its own. Both conform."""
     m.need_rule("dedup.pending")
     m.need("confirm")
+    m.need_room("pending_cap", 2)
     sent = m.send("same")
     m.claim_one()
-    m.expect("id of the duplicate", m.send("same"), sent)
+    again = m.send("same")
+    m.confirm(sent)
+    m.expect_mail([] if again == sent else [again])
 
 
 @check("crash.handover")
@@ -130,7 +134,7 @@ def fifth_death_sets_mail_aside(m: MailboxDriver) -> None:
     def look() -> tuple[list[Delivery], str | None]:
         return m.claim(), m.on_file().get(sent) if m.world.offers("list_mail") else "set-aside"
 
-    offered, status = m.once_death_is_seen(look, lambda seen: seen[0] or seen[1] == "set-aside")
+    offered, status = m.world.once_death_shows(look, lambda seen: seen[0] or seen[1] == "set-aside")
     m.expect("a sixth offer", offered, [])
     m.expect("status", status, "set-aside")
 

@@ -3,10 +3,10 @@
 import time
 
 from mailwright_conformance.checks.mailbox.driver import PERSON, RECEIVER, MailboxDriver, check
-from mailwright_conformance.checks.texts import AWKWARD, INVALID, try_forgeries
-from mailwright_conformance.limits import DAY_MS, SECOND_MS
+from mailwright_conformance.checks.texts import AWKWARD, INVALID, try_forged_field, try_forgeries
+from mailwright_conformance.limits import DAY_MS, FAILED_HANDOVERS, SECOND_MS
 from mailwright_sim.execution.history import Call
-from mailwright_sim.protocol import Claimed, Release, Tamper, WaitMail
+from mailwright_sim.protocol import Claimed, Release, Retry, Send, Tamper, WaitMail
 from mailwright_sim.show.events import tell_outcome
 
 _WAIT_MS = 5 * SECOND_MS
@@ -116,6 +116,39 @@ def untrusted_body_cannot_forge_an_envelope(m: MailboxDriver) -> None:
 @check("text.framing", optional=True)
 def clean_body_cannot_forge_an_envelope(m: MailboxDriver) -> None:
     _try_forged_bodies(m, m.start("nightly"))
+
+
+@check("text.framing", edition=2)
+def reply_to_cannot_forge_an_envelope(m: MailboxDriver) -> None:
+    """A backend may refuse an odd `reply_to`, or leave it out of the text."""
+
+    def shown(reply_to: str) -> str | None:
+        sent = m.world.call("sender1", Send("nightly", "chat", m.fresh_text(), reply_to)).result
+        return m.receive().text if sent else None
+
+    m.send("plainwords")
+    try_forged_field(m, "reply_to", m.receive().text or "", shown)
+
+
+@check(
+    "wake.never-missed", each={op: op for op in ("release", "retry", "dismiss", "claim")}, edition=2
+)
+def wait_follows_what_can_be_claimed(m: MailboxDriver, after: str) -> None:
+    m.need(after)
+    sent = m.send()
+    for _ in range({"release": 1, "retry": FAILED_HANDOVERS}.get(after, 0)):
+        m.claim_one()
+        m.expect("mail, all of it claimed", m.ok("rival", WaitMail("chat", 1)).mail, False)
+        m.ok(RECEIVER, Release("chat", sent))
+    if after == "retry":
+        m.expect("mail, all of it set aside", m.ok("rival", WaitMail("chat", 1)).mail, False)
+        m.ok(PERSON, Retry("chat", sent))
+    m.expect("mail", m.ok("rival", WaitMail("chat", 1)).mail, True)
+    if after == "dismiss":
+        m.dismiss(sent)
+    else:
+        m.receive()
+    m.expect("mail, none of it pending", m.ok("rival", WaitMail("chat", 1)).mail, False)
 
 
 @check("wake.never-missed", each={"before": True, "during": False})

@@ -13,7 +13,7 @@ def _dead_run_is_forgotten(m: MailboxDriver, *, reap: bool) -> None:
     doomed = m.start("chat", agent="doomed")
     m.expect("roster", _roster(m), [*survivor, (doomed, "chat")])
     m.kill("doomed", reap=reap)
-    m.expect("roster", m.once_death_is_seen(lambda: _roster(m), survivor.__eq__), survivor)
+    m.expect("roster", m.world.once_death_shows(lambda: _roster(m), survivor.__eq__), survivor)
 
 
 @check("roster.live")
@@ -54,10 +54,11 @@ def mail_keeps_while_off(m: MailboxDriver) -> None:
     if m.world.offers("list_mail"):
         listing = m.call(RECEIVER, ListMail("chat")).result
         m.expect("mail listed while off", listing.messages if listing else [], [])
-    if m.world.offers("dismiss"):
-        m.call(RECEIVER, Dismiss("chat", sent))
+    dismissal = m.world.offers("dismiss") and m.call(RECEIVER, Dismiss("chat", sent))
     m.ok(RECEIVER, Switch(on=True))
-    m.expect_mail([sent])
+    delivered = [message.id for message in m.drain()]
+    may_be_dismissed = dismissal and not dismissal.refusal and not delivered
+    m.expect("mail for chat", delivered, [] if may_be_dismissed else [sent])
     m.expect_mail([], "other")
 
 

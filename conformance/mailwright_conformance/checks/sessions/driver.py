@@ -84,7 +84,9 @@ class SessionsDriver(Driver):
         witness, canary = self.add_crowd(1)[0], f"canary{len(self._hosts)}"
         self.add_busy(canary, host=self._hosts[key])
         self.kill(self._hosts[key])
-        self.once_death_is_seen(lambda: self.listed(witness).get(canary), lambda s: s != "running")
+        self.world.once_death_shows(
+            lambda: self.listed(witness).get(canary), lambda s: s != "running"
+        )
 
     def revive(self, key: str, **traits: Any) -> None:
         """Register a session with a new host, after its old one has died."""

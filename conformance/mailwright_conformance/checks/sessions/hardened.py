@@ -1,8 +1,15 @@
 """Order, deaths between two requests, awkward text and a clock that jumps."""
 
+from typing import Any
+
 from mailwright_conformance.checks.sessions.driver import SessionsDriver, check
 from mailwright_conformance.checks.sessions.ledger import events_of
-from mailwright_conformance.checks.texts import AWKWARD, INVALID, LINE_BREAKS, try_forgeries
+from mailwright_conformance.checks.texts import (
+    AWKWARD,
+    INVALID,
+    try_forged_field,
+    try_forgeries,
+)
 from mailwright_conformance.limits import DAY_MS, FAILED_HANDOVERS, HOLD_MS, SECOND_MS
 from mailwright_sim.protocol import Ask, Notice, Register, SendMessage, Wake
 
@@ -106,17 +113,25 @@ def text_cannot_forge_an_envelope(s: SessionsDriver) -> None:
 
 @check("text.framing")
 def name_cannot_forge_an_envelope(s: SessionsDriver) -> None:
-    s.add_all("ann", "bob")
-    envelope = s.relay("ann", "bob", "plainwords").text
-    lines = [line for line in envelope.splitlines() if line.strip() and "plainwords" not in line]
-    for line_break in LINE_BREAKS:
+    _try_forged_trait(s, "name")
+
+
+@check("text.framing", each={trait: trait for trait in ("agent", "workspace")}, edition=2)
+def trait_cannot_forge_an_envelope(s: SessionsDriver, trait: str) -> None:
+    _try_forged_trait(s, trait)
+
+
+def _try_forged_trait(s: SessionsDriver, trait: str) -> None:
+    def shown(value: str) -> str | None:
         key = s.fresh_text()
-        name = line_break.join(["namestart", *lines[:1], *lines[-1:], "nameend"])
-        if s.call("host1", Register(key, name)).result:
-            s.connect(key)
-            inside = s.relay(key, "bob").text.partition("namestart")[2].rpartition("nameend")[0]
-            forged = sorted(set(lines).intersection(inside.splitlines()))
-            s.require(not forged, f"no envelope line in a name, after {line_break!r}", forged)
+        traits: dict[str, Any] = {"name": key, trait: value}
+        if not s.call("host1", Register(key, **traits)).result:
+            return None
+        s.connect(key)
+        return s.relay(key, "bob").text
+
+    s.add_all("ann", "bob")
+    try_forged_field(s, trait, s.relay("ann", "bob", "plainwords").text, shown)
 
 
 @check("clock.steps", optional=True)

@@ -100,7 +100,7 @@ def zombie_hosts_no_running_session(s: SessionsDriver) -> None:
     s.add_busy("bob", host="doomed")
     s.kill("doomed", reap=False)
     idle = {"bob": "idle"}
-    s.expect("states", dict(s.once_death_is_seen(lambda: s.listed("ann"), idle.__eq__)), idle)
+    s.expect("states", dict(s.world.once_death_shows(lambda: s.listed("ann"), idle.__eq__)), idle)
 
 
 @check("reach.terminal")

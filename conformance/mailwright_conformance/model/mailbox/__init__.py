@@ -4,7 +4,8 @@ from collections.abc import Callable
 from typing import Any
 
 from mailwright_conformance.limits import limit_in_force
-from mailwright_conformance.model.base import Act, DeclaredRules
+from mailwright_conformance.model.base import Act
+from mailwright_conformance.model.declared import DeclaredRules
 from mailwright_conformance.model.mailbox import claiming, handover, inspection, runs, sending
 from mailwright_conformance.model.mailbox.state import HistoryFacts, Mailboxes
 from mailwright_conformance.model.moments import Moment

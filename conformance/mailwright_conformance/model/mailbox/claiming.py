@@ -5,7 +5,8 @@ from math import inf
 from msgspec.structs import replace
 
 from mailwright_conformance.limits import SECOND_MS
-from mailwright_conformance.model.base import Rules
+from mailwright_conformance.model.base import Harm
+from mailwright_conformance.model.declared import Rules
 from mailwright_conformance.model.mailbox.runs import accepts
 from mailwright_conformance.model.mailbox.state import (
     DELIVERED,
@@ -49,7 +50,7 @@ def claim(state: Mailboxes, at: Moment, request: Claim, result: Claimed | None) 
     if barred := "switch.off" if off else run and _rule_barring_delivery(run, request):
         if result.messages:
             state.breach(barred, "nothing is delivered")
-    elif run and not result.messages:
+    elif not result.messages and at.alone:
         _check_not_withheld(state, at, run, request)
     state.unreadable -= result.unreadable
     if state.unreadable < 0:
@@ -69,21 +70,21 @@ def _rule_barring_delivery(run: Run, request: Claim) -> str | None:
     return None if accepts(run.start) else "delivery.inbound"
 
 
-def _check_not_withheld(state: Mailboxes, at: Moment, run: Run, request: Claim) -> None:
-    """An uncontended claim by a run that accepts mail must not be empty while mail is pending.
-
-    A message that is never delivered at all is reported at the drain instead.
-    """
-    if (
-        at.alone
-        and not at.fault_rule
-        and run.started_on
-        and run.start.producer == request.recipient
-    ):
-        for id, mail in state.box(request.recipient).items():
-            if mail.fates == FRESH and id in state.facts.delivered_ids:
-                rule = "delivery.inbound" if run.has_tool else "switch.off"
-                state.breach(rule, f"{brief(id)} is delivered", "nothing is", mail.sent.began)
+def _check_not_withheld(state: Mailboxes, at: Moment, run: Run | None, request: Claim) -> None:
+    """With no other call under way, a claim gets some mail. A loss is left to the drain."""
+    if run and not (run.started_on and run.start.producer == request.recipient):
+        return
+    if at.faulted:
+        rule, summary = "fault.honest", "A claim met an error, and answered that there was no mail."
+    elif at.fault_rule or (at.deaths and not run):
+        return
+    else:
+        rule = "delivery.once" if not run else "delivery.inbound" if run.has_tool else "switch.off"
+        summary = f"{at.agent} was told that there was no mail, while some was waiting."
+    for id, mail in state.box(request.recipient).items():
+        if state.must_be(mail, at, ["pending"]) and id in state.facts.delivered_ids:
+            expected = f"{brief(id)} is delivered"
+            state.breach(rule, expected, "nothing is", mail.sent.began, harm=("stuck", summary))
 
 
 def take(state: Mailboxes, at: Moment, request: Claim, delivery: Delivery) -> None:
@@ -92,16 +93,19 @@ def take(state: Mailboxes, at: Moment, request: Claim, delivery: Delivery) -> No
     box, key = state.box(recipient), state.identify(recipient, id, delivery.body)
     if key is None:
         actual = f"{brief(id)} with the body {brief(delivery.body)}, which nobody sent there"
-        state.breach(at.fault_rule or "delivery.once", f"only mail for {brief(recipient)}", actual)
+        harm: Harm = "damaged", f"{at.agent} got a message that nobody sent to {brief(recipient)}."
+        expected = f"only mail for {brief(recipient)}"
+        state.breach(at.fault_rule or "delivery.once", expected, actual, harm=harm)
         return
     mail = box[id] = box.pop(key)
     offers = _deliverable_fates(state, at, mail, delivery)
     _check_content(state, at, mail, delivery)
-    if _is_in_fifo_order(mail) and "order.fifo" in state.declared:
-        _check_order(state, box, mail, id)
+    if "order.fifo" in state.declared and _keeps_its_place(mail):
+        _check_order(state, at, box, mail, id)
     taint = _checked_taint(state, mail, delivery)
     if request.run is not None:
         _merge_taint(state, request.run, taint)
+    box[id] = replace(mail, taken=at)
     state.move(recipient, id, at, [_fate_once_claimed(state, at, request, fate) for fate in offers])
 
 
@@ -141,11 +145,19 @@ def _deliverable_fates(state: Mailboxes, at: Moment, mail: Mail, delivery: Deliv
     fates = state.fates(mail, at)
     pending = [fate for fate in fates if fate.status == "pending"]
     if not pending:
+        statuses, what = {fate.status for fate in fates}, f"Message {brief(mail.body)} was"
+        harm: Harm = (
+            "other",
+            f"{what} delivered to {at.agent}, although it was {describe_fates(fates)}.",
+        )
+        if mail.taken and statuses <= {"claimed", "delivered"}:
+            harm = "doubled", f"{what} delivered twice: to {mail.taken.agent} and to {at.agent}."
         state.breach(
-            _double_delivery_rules({fate.status for fate in fates}, mail, delivery),
-            f"{brief(delivery.id)} is not offered, being {describe_fates(fates)}",
+            _double_delivery_rules(at, statuses, mail, delivery),
+            f"no delivery of {brief(delivery.id)}, which is {describe_fates(fates)}",
             f"{at.agent} got it",
-            mail.changed,
+            mail.taken.began if mail.taken else mail.changed,
+            harm=harm,
         )
         return [PENDING]
     marked = [f for f in pending if f.retried or bool(f.failures) == delivery.redelivery]
@@ -155,25 +167,27 @@ def _deliverable_fates(state: Mailboxes, at: Moment, mail: Mail, delivery: Deliv
     return marked or pending
 
 
-def _double_delivery_rules(statuses: set[str], mail: Mail, delivery: Delivery) -> Rules:
+def _double_delivery_rules(at: Moment, statuses: set[str], mail: Mail, delivery: Delivery) -> Rules:
     if mail.loss_rule == "store.poison":
         return mail.loss_rule
     if "dismissed" in statuses:
         return "dismiss.unread"
     if "set-aside" in statuses:
         return "crash.handover"
-    if "claimed" in statuses and delivery.redelivery:
-        return "crash.handover", "delivery.once"
-    return "delivery.once"
+    also = ("fault.honest",) if at.fault_rule == "fault.honest" else ()
+    if "claimed" not in statuses:
+        return "delivery.once", *also
+    rules = "delivery.once", "crash.handover"
+    return *(rules[::-1] if delivery.redelivery else rules), *also
 
 
 def _check_content(state: Mailboxes, at: Moment, mail: Mail, delivery: Delivery) -> None:
     sent = mail.sent.began
     if delivery.body != mail.body and not is_unstorable(mail.body):
         rules = "delivery.once" if is_plain(mail.body) else ("text.exact", "delivery.once")
-        state.breach(
-            at.fault_rule or rules, f"the body {brief(mail.body)}", brief(delivery.body), sent
-        )
+        harm: Harm = "damaged", f"Message {brief(mail.body)} arrived with another body."
+        expected = f"the body {brief(mail.body)}"
+        state.breach(at.fault_rule or rules, expected, brief(delivery.body), sent, harm=harm)
     if delivery.sender != mail.sender:
         assert isinstance(mail.sent.event, Call)
         stamped = getattr(mail.sent.event.request, "run", None) is not None
@@ -188,24 +202,36 @@ def _check_content(state: Mailboxes, at: Moment, mail: Mail, delivery: Delivery)
         state.breach("delivery.label", "a text that names the sender", brief(delivery.text))
 
 
-def _is_in_fifo_order(mail: Mail) -> bool:
-    """Whether its order is checked: it is untouched since its send, and its id is not reused."""
-    return mail.fates == FRESH and not mail.loss_rule
+def _keeps_its_place(mail: Mail) -> bool:
+    """Not so once a person has retried it, or where its record or its id is in doubt."""
+    return not (mail.loss_rule or any(f.retried or f.status == "set-aside" for f in mail.fates))
 
 
-def _check_order(state: Mailboxes, box: dict[str, Mail], mail: Mail, id: str) -> None:
-    """No message that was sent earlier may still be pending.
+def _check_order(state: Mailboxes, at: Moment, box: dict[str, Mail], mail: Mail, id: str) -> None:
+    """No message that was sent earlier may still be pending, or come later in this claim.
 
     Overlapping sends have no order. A message that is never delivered is reported at the drain.
     """
     for other_id, other in box.items():
-        if (
-            _is_in_fifo_order(other)
-            and other.sent.precedes(mail.sent)
-            and other_id in state.facts.delivered_ids
-        ):
-            expected = f"{brief(other_id)} first, which was sent earlier"
-            state.breach("order.fifo", expected, brief(id), other.sent.began, mail.sent.began)
+        if other.taken is at:
+            earlier, later, earlier_id = mail, other, id
+            overtaken = at.alone and not any(fate.retried for fate in other.fates)
+        else:
+            earlier, later, earlier_id = other, mail, other_id
+            is_sure = at.alone or other.fates == mail.fates == FRESH
+            overtaken = (
+                is_sure and DELIVERED not in other.fates and other.sent.began < mail.sent.began
+            )
+            overtaken = overtaken and state.must_be(other, at, ["pending"])
+        if overtaken and earlier.sent.precedes(later.sent) and _keeps_its_place(other):
+            if earlier_id not in state.facts.delivered_ids:
+                continue
+            summary = f"Message {brief(later.body)} overtook {brief(earlier.body)}."
+            expected = f"{brief(earlier.body)} first, which was sent earlier"
+            culprits = earlier.sent.began, later.sent.began
+            state.breach(
+                "order.fifo", expected, brief(later.body), *culprits, harm=("other", summary)
+            )
 
 
 def _checked_taint(state: Mailboxes, mail: Mail, delivery: Delivery) -> Taints:

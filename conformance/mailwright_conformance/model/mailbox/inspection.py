@@ -1,7 +1,12 @@
 """What only inspects a mailbox: `list_mail`, `wait_mail`, and the check after a drain."""
 
+from collections.abc import Callable, Iterator
+from functools import partial
+from itertools import islice
+
 from msgspec.structs import replace
 
+from mailwright_conformance.model.base import Harm
 from mailwright_conformance.model.mailbox.state import (
     FINISHED,
     GONE,
@@ -31,9 +36,18 @@ def list_mail(state: Mailboxes, at: Moment, request: p.ListMail, result: p.Listi
     listed = {entry.id for entry in result.messages}
     if len(listed) < len(result.messages):
         state.breach(at.fault_rule or "delivery.once", "each message is listed once")
-    for id, mail in box.items():
-        if id not in listed and GONE not in mail.fates:
-            _check_pruned(state, at, recipient, id, mail)
+    missing = {id: mail for id, mail in box.items() if id not in listed and GONE not in mail.fates}
+    for id, mail in missing.items():
+        if not state.may_be(mail, at, FINISHED):
+            expected = f"{brief(id)} is on file, {describe_fates(mail.fates)}"
+            harm: Harm = (
+                "lost",
+                f"Message {brief(mail.body)} was accepted, and is no longer on file.",
+            )
+            rules = state.loss_rules(recipient, mail, at)
+            state.breach(rules, expected, "it is not listed", mail.sent.began, harm=harm)
+            state.move(recipient, id, at, mail.fates | {GONE})
+    _check_pruning(state, at, box, missing)
     kept, keep = sum(entry.status in FINISHED for entry in result.messages), state.facts.keep
     if keep is not None and kept > keep and not at.fault_rule:
         state.breach("cap.keep", f"at most {keep} finished messages are kept", f"{kept} are")
@@ -88,36 +102,52 @@ def _may_show(fate: Fate, status: str) -> bool:
     return status == fate.status
 
 
-def _check_pruned(state: Mailboxes, at: Moment, recipient: str, id: str, mail: Mail) -> None:
-    """A message that a complete listing omits must be finished, and beyond the `keep` limit."""
-    expected = f"{brief(id)} is on file, {describe_fates(mail.fates)}"
-    if not state.may_be(mail, at, FINISHED):
-        rules = state.loss_rules(recipient, mail, at)
-        state.breach(rules, expected, "it is not listed", mail.sent.began)
-        state.move(recipient, id, at, mail.fates | {GONE})
-        return
-    finished = [m for m in state.box(recipient).values() if state.may_be(m, at, FINISHED)]
-    later = sum(other is not mail and not _is_older(state, other, mail) for other in finished)
+def _check_pruning(
+    state: Mailboxes, at: Moment, box: dict[str, Mail], missing: dict[str, Mail]
+) -> None:
+    """Finished mail may be missing only beyond `keep`, by time sent or else by time resolved."""
+    finished = [mail for mail in reversed(box.values()) if state.may_be(mail, at, FINISHED)]
     keep = state.facts.keep
-    if keep is None or later < keep:
+
+    def pruned_too_soon(is_older: Callable[[Mail, Mail], bool]) -> Iterator[tuple[str, Mail]]:
+        for id, mail in missing.items():
+            later = (other for other in finished if other is not mail and not is_older(other, mail))
+            if state.may_be(mail, at, FINISHED) and (
+                keep is None or len([*islice(later, keep)]) < keep
+            ):
+                yield id, mail
+
+    pruned = sum(state.may_be(mail, at, FINISHED) for mail in missing.values())
+    enough_are_left = keep is not None and len(finished) - pruned >= keep
+    if enough_are_left and not next(pruned_too_soon(_was_resolved_before), None):
+        return
+    for id, mail in pruned_too_soon(partial(_was_sent_before, state)):
         pruning = keep is not None and len(finished) >= keep
         dismissed = not pruning and state.must_be(mail, at, ["dismissed"])
         rule = "dismiss.unread" if dismissed else "cap.keep"
         if rule in state.declared:
+            expected = f"{brief(id)} is on file, {describe_fates(mail.fates)}"
             state.breach(at.fault_rule or rule, expected, "it is not listed", mail.changed)
 
 
-def _is_older(state: Mailboxes, mail: Mail, other: Mail) -> bool:
+def _was_sent_before(state: Mailboxes, mail: Mail, other: Mail) -> bool:
     by_clock = mail.sent.now_ms < other.sent.now_ms and not other.sent.stepped_back
     return mail.sent.precedes(other.sent) and (by_clock or "order.fifo" in state.declared)
+
+
+def _was_resolved_before(mail: Mail, other: Mail) -> bool:
+    first, second = mail.moved, other.moved
+    if not (first and second) or second.stepped_back:
+        return False
+    return first.precedes(second) and first.now_ms < second.now_ms
 
 
 def wait_mail(state: Mailboxes, at: Moment, request: p.WaitMail, result: p.Waited | None) -> None:
     if not _may_inspect(state, at, request.recipient, bool(result and result.mail)) or not result:
         return
     box = state.box(request.recipient).values()
-    if result.mail and at.alone and not any(state.may_be(m, at, ["pending"]) for m in box):
-        if at.fault_rule != "store.poison":
+    if result.mail and not any(state.may_be(m, at, ["pending"]) for m in box):
+        if at.alone and at.fault_rule != "store.poison":
             state.breach("wake.never-missed", "mail=False, as there is none to claim")
     elif not result.mail and any(state.must_be(mail, at, ["pending"]) for mail in box):
         state.breach("wake.never-missed", "mail=True, as there is some to claim")
@@ -135,6 +165,10 @@ def drained(state: Mailboxes, at: Moment, event: Drained, last_claim_ms: dict[st
                     "it never came" if mail.changed == mail.sent.began else "it never came back",
                     mail.sent.began,
                     mail.changed,
+                    harm=(
+                        "lost",
+                        f"Message {brief(mail.body)} was accepted and never delivered.",
+                    ),
                 )
     for name, run in state.runs.items():
         if run.dead and state.facts.profile.handover == "at-death":

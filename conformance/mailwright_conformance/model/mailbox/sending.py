@@ -4,6 +4,7 @@ from msgspec.structs import replace
 
 from mailwright_conformance.model.base import is_unnamed, unnamed
 from mailwright_conformance.model.mailbox.state import (
+    DELIVERED,
     FRESH,
     GONE,
     UNFINISHED,
@@ -16,6 +17,7 @@ from mailwright_sim.protocol import Send, Sent
 from mailwright_sim.show.events import brief
 
 _COUNTED_STATUSES = ("pending", "claimed")
+_DONE = frozenset({DELIVERED})
 
 
 def send(state: Mailboxes, at: Moment, request: Send, result: Sent | None) -> None:
@@ -88,14 +90,9 @@ def may_be_full(state: Mailboxes, at: Moment, recipient: str) -> bool:
 def _check_no_duplicate(state: Mailboxes, at: Moment, duplicates: dict[str, Mail]) -> None:
     """No copy of this message may be waiting. A lost copy is reported at the drain instead."""
     for id, duplicate in duplicates.items():
-        waits = state.must_be(duplicate, at, _COUNTED_STATUSES) and id not in state.facts.lost_ids
-        if waits and "dedup.pending" in state.declared:
-            rule = (
-                "dedup.pending" if state.must_be(duplicate, at, ["pending"]) else "crash.handover"
-            )
-            state.breach(
-                rule, f"the id of the copy that waits, {brief(id)}", "", duplicate.sent.began
-            )
+        if state.must_be(duplicate, at, ["pending"]) and id not in state.facts.lost_ids:
+            expected = f"the id of the copy that waits, {brief(id)}"
+            state.breach("dedup.pending", expected, "", duplicate.sent.began)
 
 
 def _check_room(state: Mailboxes, at: Moment, recipient: str) -> None:
@@ -110,7 +107,8 @@ def _check_room(state: Mailboxes, at: Moment, recipient: str) -> None:
     counted = [
         mail
         for id, mail in box.items()
-        if state.must_be(mail, at, _COUNTED_STATUSES)
+        if mail.fates != _DONE
+        and state.must_be(mail, at, _COUNTED_STATUSES)
         and not _was_lost_earlier(state, at, recipient, id)
     ]
     if len(counted) >= cap:
@@ -138,6 +136,7 @@ def _blame_shared_id(state: Mailboxes, earlier: Mail, mail: Mail) -> None:
         "a new id",
         "the id of a different message that waits",
         earlier.sent.began,
+        harm=("lost", f"Message {brief(mail.body)} was taken for another one, and not stored."),
     )
 
 
@@ -156,5 +155,6 @@ def _merge_unanswered_copies(
                 taint=taint.perhaps(duplicate.taint),
             )
             if "dedup.pending" in state.declared:
-                box[id] = replace(duplicate, fates=duplicate.fates - waiting)
+                absorbing = {fate for fate in waiting if fate.status == "pending"}
+                box[id] = replace(duplicate, fates=duplicate.fates - absorbing)
     return mail

@@ -18,7 +18,8 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from mailwright_conformance.limits import FAILED_HANDOVERS, MINUTE_MS
-from mailwright_conformance.model.base import DeclaredRules, Model, Rules, Undefined, is_unnamed
+from mailwright_conformance.model.base import Model, Undefined, is_unnamed
+from mailwright_conformance.model.declared import DeclaredRules, Rules
 from mailwright_conformance.model.moments import Moment
 from mailwright_conformance.model.values import CLEAN, Taints
 from mailwright_sim.protocol import Profile, Refusal, StartRun
@@ -65,6 +66,10 @@ class Mail(Struct, frozen=True):
     changed: int
     fates: frozenset[Fate] = FRESH
     loss_rule: str | None = None
+    taken: Moment | None = None
+    """The last claim that returned it."""
+    moved: Moment | None = None
+    """The last call or death that changed its fates."""
 
 
 class Run(Struct, frozen=True):
@@ -182,7 +187,7 @@ class Mailboxes(Model):
 
     def move(self, recipient: str, id: str, at: Moment, fates: Iterable[Fate]) -> None:
         box = self.boxes[recipient]
-        box[id] = replace(box[id], fates=frozenset(fates), changed=at.began)
+        box[id] = replace(box[id], fates=frozenset(fates), changed=at.began, moved=at)
 
     def move_all(
         self, at: Moment, outcomes: Callable[[Fate], Set[Fate]], recipient: str | None = None
@@ -202,7 +207,7 @@ class Mailboxes(Model):
         if at.fault_rule in ("fault.honest", "store.poison"):
             return at.fault_rule
         waited = at.deaths > mail.sent.deaths or at.highest_ms - mail.sent.now_ms >= MINUTE_MS
-        if waited and "delivery.waits" in self.declared.excused:
+        if waited and "delivery.waits" in self.declared.broken:
             return "delivery.waits"
         if any(fate.failures or fate.retried or fate.status == "claimed" for fate in mail.fates):
             return "crash.handover"

@@ -5,7 +5,8 @@ from collections.abc import Callable
 from math import inf
 from typing import Any
 
-from mailwright_conformance.model.base import Act, DeclaredRules
+from mailwright_conformance.model.base import Act
+from mailwright_conformance.model.declared import DeclaredRules
 from mailwright_conformance.model.moments import Moment
 from mailwright_conformance.model.sessions import arrivals, guards, lifetime
 from mailwright_conformance.model.sessions.operations import ledger, reach, reading, sending, turns

@@ -4,7 +4,8 @@ from collections.abc import Sequence
 from itertools import chain, combinations, product
 
 from mailwright_conformance.limits import MESSAGE_BYTES
-from mailwright_conformance.model.base import Rules
+from mailwright_conformance.model.base import Harm
+from mailwright_conformance.model.declared import Rules
 from mailwright_conformance.model.moments import Moment
 from mailwright_conformance.model.sessions.lifetime import (
     delivery_rule,
@@ -74,14 +75,18 @@ def _check_offered(state: Sessions, at: Moment, message: Message, envelope: p.En
         return
     changed = message.sent.began, message.changed.began
     if message.status not in WAITING:
-        rules: Rules = delivery_rule(message), "delivery.once"
+        rules: Rules = delivery_rule(message)
+        twice = f"Message {brief(message.text)} was delivered twice to {brief(message.target)}."
+        harm: Harm | None = (
+            ("doubled", twice) if message.status in ("handed", "delivered") else None
+        )
         if message.status in ("expired", "undeliverable"):
             revived = message.status == "expired" and at.now_ms < message.changed.now_ms
             rules = "clock.steps" if revived and at.stepped_back else "expiry.held"
         elif envelope.redelivery:
             rules = "crash.handover", delivery_rule(message)
         expected = f"{brief(envelope.id)} is not delivered, being {message.status}"
-        state.breach(rules, expected, f"{brief(message.target)} got it", *changed)
+        state.breach(rules, expected, f"{brief(message.target)} got it", *changed, harm=harm)
     elif envelope.redelivery != bool(message.failures) and at.fault_rule != "fault.honest":
         expected = f"{brief(envelope.id)} has redelivery={not envelope.redelivery}"
         state.breach("crash.handover", expected, f"redelivery={envelope.redelivery}", *changed)
@@ -118,9 +123,11 @@ def _check_order(state: Sessions, key: str, messages: list[Message]) -> None:
             and first.status in WAITING
             and second.status in WAITING
         ):
-            if first.failures or second.failures or second.starts_no_turn:
+            offered_again = first.failures or second.failures
+            if second.starts_no_turn or (offered_again and second not in messages):
                 continue
             held = first.landing == second.landing == "held" and not first.sent.stepped_back
+            held = held and not offered_again
             state.breach(
                 ("land.held", "order.fifo") if held else "order.fifo",
                 f"{brief(second.text)} first, which was sent earlier",

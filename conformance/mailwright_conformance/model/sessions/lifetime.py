@@ -1,7 +1,7 @@
 """How mail ends other than by delivery, and what the death of a host does to its session."""
 
 from mailwright_conformance.limits import FAILED_HANDOVERS, HOLD_MS
-from mailwright_conformance.model.base import Rules
+from mailwright_conformance.model.declared import Rules
 from mailwright_conformance.model.moments import Moment
 from mailwright_conformance.model.sessions.state import WAITING, Message, Session, Sessions
 from mailwright_sim.execution.history import Drained
@@ -131,4 +131,8 @@ def drained(state: Sessions, at: Moment, event: Drained) -> None:
                     f"{brief(message.text)} is delivered to {brief(key)}",
                     "it never came",
                     message.sent.began,
+                    harm=(
+                        "lost",
+                        f"Message {brief(message.text)} was accepted and never delivered.",
+                    ),
                 )

@@ -16,7 +16,8 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from mailwright_conformance.limits import BUCKET_TOKENS, TOKEN_MS
-from mailwright_conformance.model.base import DeclaredRules, Model, is_unnamed
+from mailwright_conformance.model.base import Model, is_unnamed
+from mailwright_conformance.model.declared import DeclaredRules
 from mailwright_conformance.model.moments import Moment
 from mailwright_conformance.model.values import CLEAN, Taints
 from mailwright_sim.protocol import Landing, Profile, Refusal, Register

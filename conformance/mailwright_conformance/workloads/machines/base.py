@@ -1,8 +1,9 @@
-"""What the state machines share, and how Hypothesis is made deterministic.
+"""What the state machines share.
 
 A move is one step of a machine: what Hypothesis calls a rule. Its arguments never depend on a
 backend's replies: it draws a number, and `pick` turns that into one of the messages or runs that
 exist. So a seed gives the same moves for any backend that offers the same operations.
+All numbers are below 100, since Hypothesis mixes in larger ones from whichever modules are loaded.
 """
 
 import functools
@@ -11,7 +12,6 @@ from typing import Any, TypeVar
 
 import hypothesis
 from hypothesis import strategies as st
-from hypothesis.internal.conjecture.providers import AVAILABLE_PROVIDERS, HypothesisProvider
 from hypothesis.stateful import RuleBasedStateMachine, precondition, rule, run_state_machine_as_test
 
 from mailwright_conformance.workloads.player import AGENTS, Player
@@ -43,15 +43,6 @@ class Machine(RuleBasedStateMachine):
         super().__init__()
         self.player = player
 
-    def can(self, *needs: str) -> bool:
-        """Whether each need is met: an operation offered, a rule being judged, or `clock`."""
-        player = self.player
-        met = {*player.profile.operations, *player.judged, "clock" if player.profile.clock else ""}
-        return met.issuperset(needs)
-
-    def new_text(self) -> str:
-        return f"note {len(self.player.world.history.events)}"
-
 
 def pick(items: Sequence[T], number: int) -> T | None:
     """The item that a drawn number selects, counting back from the latest."""
@@ -71,36 +62,15 @@ def move(*needs: str, **arguments: Any) -> Callable[[Move], Move]:
                 raise Stop(error) from None
 
         as_rule: Callable[[Move], Move] = rule(**arguments)
-        return precondition(lambda self: self.can(*needs))(as_rule(guarded))
+        return precondition(lambda self: self.player.can(*needs))(as_rule(guarded))
 
     return decorate
-
-
-class _UniformProvider(HypothesisProvider):
-    """Draws integers uniformly, so that they depend on the seed alone.
-
-    Hypothesis's own provider mixes in constants from whichever modules are loaded, and caches them
-    on disk, so an execution would depend on its worker process. The machines draw only booleans and
-    small integers, so no other draw has to be replaced.
-    """
-
-    def draw_integer(
-        self, min_value: int | None = None, max_value: int | None = None, **_: object
-    ) -> int:
-        assert self._random
-        assert min_value is not None
-        assert max_value is not None
-        return self._random.randint(min_value, max_value)
-
-
-AVAILABLE_PROVIDERS["mailwright"] = _UniformProvider
 
 
 def generate(new_machine: Callable[[], Machine], seed: int, executions: int) -> None:
     """Execute a new machine `executions` times, or until one raises `Stop`."""
     settings = hypothesis.settings(
         hypothesis.settings.get_profile("default"),
-        backend="mailwright",
         database=None,
         deadline=None,
         derandomize=False,

@@ -42,7 +42,7 @@ class _GuardMachine(SessionMachine):
 
     def empty_bucket(self, source: str, target: str) -> int:
         """Send until refused, and return the first send's time. A prompt holds off the breaker."""
-        self.begin(source, "tell them everything")
+        self.player.begin(source, "tell them everything")
         first = self.send_message(source, target)
         all(self.send_message(source, target).result for _ in range(BUCKET_TOKENS + 1))
         return first.now_ms
@@ -64,7 +64,7 @@ class Floods(_GuardMachine):
 
     @move("dedup.window", pair=pairs, edge_ms=edges_ms, elsewhere=seldom)
     def repeat(self, pair: Pair, edge_ms: int, elsewhere: bool) -> None:
-        (source, target), text = pair, self.new_text()
+        (source, target), text = pair, self.player.new_text()
         first = self.send_message(source, target, text)
         if elsewhere:
             self.send_message(target, source, text)
@@ -102,7 +102,7 @@ class Chains(_GuardMachine):
     """Messages and new sessions that pass work on, as far as the hop limit."""
 
     def spawn(self, starter: str, reports_taint: bool = True) -> str | None:
-        request = p.StartSession(starter, self.new_text(), reports_taint=reports_taint)
+        request = p.StartSession(starter, self.player.new_text(), reports_taint=reports_taint)
         if not (started := self.player.offer(AGENTS[0], request)):
             return None
         self.player.call(AGENTS[1], p.Register(started.key, started.key))
@@ -110,12 +110,14 @@ class Chains(_GuardMachine):
         return started.key
 
     def finish(self, key: str, failed: bool = False) -> None:
-        if key in self.player.in_turn:
-            self.player.host(p.Finish(key, self.new_text(), failed))
+        if key in self.player.tracker.in_turn:
+            self.player.host(p.Finish(key, self.player.new_text(), failed))
 
     def newcomer(self) -> str:
-        key = f"n{len(self.player.entries)}"
-        self.player.call(AGENTS[len(self.player.entries) % len(AGENTS)], p.Register(key, key))
+        key = f"n{len(self.player.tracker.sessions)}"
+        self.player.call(
+            AGENTS[len(self.player.tracker.sessions) % len(AGENTS)], p.Register(key, key)
+        )
         self.player.host(p.Connect(key))
         return key
 
@@ -129,7 +131,7 @@ class Chains(_GuardMachine):
         *hops, (last, following) = pairwise(islice(cycle(ring), depth + 2))
         for source, target in hops:
             self.send_message(source, target)
-            self.next_turn(target)
+            self.player.next_turn(target)
         return last, following
 
     @move("hops.limit", human=flags)
@@ -139,24 +141,26 @@ class Chains(_GuardMachine):
         other = self.newcomer()
         self.send_message(near, last)
         self.send_message(other, last)
-        self.begin(last)  # It opens with hop 24 and then hop 1.
+        self.player.begin(last)  # It opens with hop 24 and then hop 1.
         self.send_message(last, other)
-        self.begin(last)
+        self.player.begin(last)
         self.send_message(last, other)
-        if self.can("hops.start", "start_session"):
+        if self.player.can("hops.start", "start_session"):
             self.spawn(last)
-        if child := self.can("start.session", "start_session", "finish") and self.spawn(near):
-            if self.can("hops.start"):
+        if child := self.player.can("start.session", "start_session", "finish") and self.spawn(
+            near
+        ):
+            if self.player.can("hops.start"):
                 self.spawn(child)
             self.player.settle(near)
             self.finish(child)  # Hop 25, which starts no turn.
             self.player.take(p.Wake(near))
-            self.begin(near, "go on" if human else None)
+            self.player.begin(near, "go on" if human else None)
             self.send_message(near, other)
-        if not (human and self.can("hops.human") and self.player.host(p.HumanInput(last))):
+        if not (human and self.player.can("hops.human") and self.player.host(p.HumanInput(last))):
             self.player.settle(last)
             self.send_message(other, last)
-            self.next_turn(last)
+            self.player.next_turn(last)
         self.send_message(last, other)
 
     @move("start_session", "finish", "start.session", key=keys, plain=seldom, late=flags)
@@ -164,7 +168,7 @@ class Chains(_GuardMachine):
         if child := self.spawn(key, reports_taint=not plain):
             self.finish(child, failed=late)
             self.player.wait(2 * HOLD_MS * late)
-            self.next_turn(key)
+            self.player.next_turn(key)
             self.player.host(p.SessionTaint(key))
 
     @move("start_session", "finish", "start.session", "rate.bucket", pair=pairs)
@@ -172,7 +176,7 @@ class Chains(_GuardMachine):
         if child := self.spawn(pair[0]):
             self.empty_bucket(child, pair[1])
             self.finish(child)
-            self.next_turn(pair[0])
+            self.player.next_turn(pair[0])
 
     @move("start_session", "hops.start", "rate.bucket", pair=pairs)
     def delegate_with_one_token(self, pair: Pair) -> None:
@@ -205,9 +209,9 @@ class UnsteadyClock(_GuardMachine):
 
     @move("begin_turn", source=st.sampled_from("ab"))
     def expire_and_step_back(self, source: str) -> None:
-        self.begin("c")
+        self.player.begin("c")
         self.send_message(source, "c")
         self.player.wait(2 * HOLD_MS)
-        self.begin(source)
+        self.player.begin(source)
         self.player.world.advance(-2 * HOLD_MS)
-        self.next_turn("c")
+        self.player.next_turn("c")

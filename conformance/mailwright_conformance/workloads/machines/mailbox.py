@@ -38,7 +38,7 @@ class _MailboxMachine(Machine):
     """The moves that both mailbox machines have."""
 
     def send_new(self, agent: str, to: str) -> p.Sent | None:
-        return self.player.offer(agent, p.Send("cron", to, self.new_text()))
+        return self.player.offer(agent, p.Send("cron", to, self.player.new_text()))
 
     def take_without_confirming(self, agent: str, to: str) -> list[p.Delivery]:
         result = self.player.offer(agent, p.Claim(to))
@@ -50,7 +50,7 @@ class _MailboxMachine(Machine):
 
     @move("dismiss", agent=agents, which=st.integers(0, 3))
     def dismiss(self, agent: str, which: int) -> None:
-        if sent := pick(self.player.sent, which):
+        if sent := pick(self.player.tracker.sent, which):
             self.player.call(agent, p.Dismiss(sent[0].to, sent[1]))
 
     @move("list_mail", agent=agents, to=recipients)
@@ -60,7 +60,7 @@ class _MailboxMachine(Machine):
     @move("delivery.waits", agent=agents)
     def restart(self, agent: str) -> None:
         if self.player.may_kill():
-            self.player.kill(agent)
+            self.player.world.kill(agent)
 
 
 class Traffic(_MailboxMachine):
@@ -76,20 +76,20 @@ class Traffic(_MailboxMachine):
 
     @move("confirm", which=numbers, fails=flags, by_another=seldom)
     def end_claim(self, which: int, fails: bool, by_another: bool) -> None:
-        if claim := pick(self.player.claims, which):
-            agent, to, id = claim
-            if by_another and self.can("crash.handover"):
+        if claim := pick(list(self.player.tracker.claims.items()), which):
+            (to, id), agent = claim
+            if by_another and self.player.can("crash.handover"):
                 agent = AGENTS[agent == AGENTS[0]]
             self.player.offer(agent, (p.Release if fails else p.Confirm)(to, id))
 
     @move(agent=agents, which=st.integers(0, 2))
     def send_again(self, agent: str, which: int) -> None:
-        if sent := pick(self.player.sent, which):
+        if sent := pick(self.player.tracker.sent, which):
             self.player.call(agent, sent[0])
 
     @move("dedup.pending", agent=agents, to=recipients)
     def send_near_copies(self, agent: str, to: str) -> None:
-        first = p.Send("cron", to, self.new_text())
+        first = p.Send("cron", to, self.player.new_text())
         if sent := self.player.offer(agent, first):
             for changes in {"sender": "other"}, {"to": "other"}, {"reply_to": sent.id}:
                 self.player.call(agent, replace(first, **changes))
@@ -97,8 +97,8 @@ class Traffic(_MailboxMachine):
     @move("cap.body", to=recipients, letter=st.sampled_from("xé"))
     def send_at_the_size_limit(self, to: str, letter: str) -> None:
         limit = self.player.limit("max_body_bytes") or 0
-        if len(self.new_text()) <= limit <= _LARGEST_BODY_BYTES:
-            body = self.new_text()
+        if len(self.player.new_text()) <= limit <= _LARGEST_BODY_BYTES:
+            body = self.player.new_text()
             body += letter * ((limit - len(body)) // len(letter.encode()))
             body += "x" * (limit - len(body.encode()))
             for each in (body + "x", body):
@@ -106,7 +106,7 @@ class Traffic(_MailboxMachine):
 
     @move(agent=agents, rule=st.sampled_from(["address.name", "cap.body", "text.exact"]))
     def send_oddly(self, agent: str, rule: str) -> None:
-        if self.can(rule):
+        if self.player.can(rule):
             self.player.receive(agent, p.Claim("chat"))
             for request in _ODD_SENDS[rule]:
                 self.player.call(agent, request)
@@ -116,7 +116,7 @@ class Traffic(_MailboxMachine):
         cap = self.player.limit("pending_cap")
         if cap is not None and cap <= _LARGEST_REACHABLE:
             all(self.send_new(agent, to) for _ in range(cap + 1))
-            if sent := pick(self.player.sent, 0):
+            if sent := pick(self.player.tracker.sent, 0):
                 self.player.call(agent, sent[0])
 
     @move("cap.keep", "list_mail", agent=agents, to=recipients)
@@ -134,7 +134,7 @@ class Traffic(_MailboxMachine):
         for attempt in range(FAILED_HANDOVERS):
             messages = self.take_without_confirming(agent, "flaky")
             if dying and attempt == 1 and self.player.may_kill():
-                self.player.kill(agent)
+                self.player.world.kill(agent)
                 self.player.outlast_leases()
                 continue
             for mail in messages:
@@ -158,9 +158,9 @@ class Runs(_MailboxMachine):
     def run(self, which: int) -> tuple[str, p.StartRun] | None:
         """Pick a live run, with its process. Runs are first started if there are fewer than two."""
         for agent, producer in zip(AGENTS, ("chat", "nightly"), strict=True):
-            if len(self.player.runs) < len(AGENTS):
+            if len(self.player.tracker.runs) < len(AGENTS):
                 self.start(agent, p.StartRun("", producer))
-        return pick(list(self.player.runs.values()), which)
+        return pick(list(self.player.tracker.runs.values()), which)
 
     def start(self, agent: str, request: p.StartRun) -> str | None:
         name = f"r{len(self.player.world.history.events)}"
@@ -172,17 +172,17 @@ class Runs(_MailboxMachine):
 
     def show_taint(self, agent: str, run: p.StartRun) -> None:
         self.player.offer(agent, p.RunTaint(run.run))
-        if self.can("taint.interlock"):
+        if self.player.can("taint.interlock"):
             self.player.offer(agent, p.Outward(run.run))
 
     def try_out(self, agent: str, request: p.StartRun) -> None:
         """Start a run that has mail waiting, have it send and claim, and end it."""
         self.send_new(agent, request.producer)
         if name := self.start(agent, request):
-            self.player.call(agent, p.Send("user", "nightly", self.new_text(), run=name))
-            if self.can("delivery.stopping"):
+            self.player.call(agent, p.Send("user", "nightly", self.player.new_text(), run=name))
+            if self.player.can("delivery.stopping"):
                 self.player.receive(agent, p.Claim(request.producer, name, stopping=True))
-            self.run_receive(*self.player.runs[name])
+            self.run_receive(*self.player.tracker.runs[name])
             self.player.offer(agent, p.EndRun(name))
 
     @move(
@@ -216,7 +216,7 @@ class Runs(_MailboxMachine):
     @move(which=numbers, to=recipients)
     def exchange(self, which: int, to: str) -> None:
         if run := self.run(which):
-            self.player.call(run[0], p.Send("user", to, self.new_text(), run=run[1].run))
+            self.player.call(run[0], p.Send("user", to, self.player.new_text(), run=run[1].run))
             self.run_receive(*run)
 
     @move(agent=agents, producer=recipients)
@@ -267,7 +267,7 @@ class Runs(_MailboxMachine):
     def damage(self, which: int, *damages: p.Damage) -> None:
         if run := self.run(which):
             for damage in damages:
-                request = p.Send("user", run[1].producer, self.new_text(), run=run[1].run)
+                request = p.Send("user", run[1].producer, self.player.new_text(), run=run[1].run)
                 if sent := self.player.offer(run[0], request):
                     self.player.call(run[0], p.Tamper(request.to, sent.id, damage))
                 self.player.receive(run[0], p.Claim(request.to))

@@ -52,16 +52,10 @@ class SessionMachine(Machine):
             player.host(p.Connect(entry.session))
 
     def send_message(self, source: str, target: str, text: str | None = None) -> Call[p.Landed]:
-        agent = self.player.hosts.get(source, AGENTS[0])
-        return self.player.call(agent, p.SendMessage(source, target, text or self.new_text()))
-
-    def begin(self, key: str, prompt: str | None = None) -> None:
-        self.player.settle(key)
-        self.player.take(p.BeginTurn(key, prompt))
-
-    def next_turn(self, key: str) -> None:
-        self.player.settle(key)
-        self.player.take(p.Wake(key))
+        agent = self.player.tracker.hosts.get(source, AGENTS[0])
+        return self.player.call(
+            agent, p.SendMessage(source, target, text or self.player.new_text())
+        )
 
     @move(pair=pairs)
     def send(self, pair: Pair) -> None:
@@ -69,11 +63,11 @@ class SessionMachine(Machine):
 
     @move(key=keys)
     def end_turn_and_wake(self, key: str) -> None:
-        self.next_turn(key)
+        self.player.next_turn(key)
 
     @move("begin_turn", key=keys, by_person=flags)
     def begin_turn(self, key: str, by_person: bool) -> None:
-        self.begin(key, "carry on" if by_person else None)
+        self.player.begin(key, "carry on" if by_person else None)
 
     @move("clock", ms=st.sampled_from([2 * SECOND_MS, 30 * SECOND_MS, HOLD_MS // 2, HOLD_MS]))
     def jump(self, ms: int) -> None:
@@ -82,9 +76,9 @@ class SessionMachine(Machine):
     @move("land.held", agent=agents, taken_over=flags)
     def restart(self, agent: str, taken_over: bool) -> None:
         if dies := self.player.may_kill():
-            self.player.kill(agent)
+            self.player.world.kill(agent)
         if taken_over or not dies:
-            for key in self.player.entries:
+            for key in self.player.tracker.sessions:
                 self.player.take_over(key, agent)
 
 
@@ -97,16 +91,16 @@ class Landing(SessionMachine):
 
     @move("step", pair=pairs, with_mail=flags)
     def step(self, pair: Pair, with_mail: bool) -> None:
-        if pair[1] not in self.player.in_turn:
-            self.begin(pair[1])
+        if pair[1] not in self.player.tracker.in_turn:
+            self.player.begin(pair[1])
         if with_mail:
             self.send_message(*pair)
-        if pair[1] in self.player.in_turn:
+        if pair[1] in self.player.tracker.in_turn:
             self.player.take(p.Step(pair[1]))
 
     @move("ask", pair=pairs, answered=flags)
     def ask(self, pair: Pair, answered: bool) -> None:
-        if pair[1] in self.player.in_turn:
+        if pair[1] in self.player.tracker.in_turn:
             self.player.host(p.Ask(pair[1]))
             self.send_message(*pair)
             if answered:
@@ -115,13 +109,13 @@ class Landing(SessionMachine):
     @move("clock", "begin_turn", source=st.sampled_from("ab"), looked_at=flags)
     def hold_to_the_limit(self, source: str, looked_at: bool) -> None:
         """Hold two messages sent 1 ms apart, until the first has expired and the second has not."""
-        self.begin("c")
+        self.player.begin("c")
         self.send_message(source, "c")
         self.player.wait_until(self.send_message(source, "c").now_ms + HOLD_MS)
         if looked_at:
             self.player.offer(AGENTS[0], p.Ledger())
-        self.next_turn("c")
-        self.begin(source)
+        self.player.next_turn("c")
+        self.player.begin(source)
 
     @move(pair=pairs, for_good=st.sampled_from([False] * 7 + [True]))
     def withdraw(self, pair: Pair, for_good: bool) -> None:
@@ -136,17 +130,17 @@ class Landing(SessionMachine):
 
     @move("acknowledge", "crash.handover", pair=pairs)
     def die_before_acknowledging(self, pair: Pair) -> None:
-        if self.player.may_kill() and (agent := self.player.hosts.get(pair[1])):
+        if self.player.may_kill() and (agent := self.player.tracker.hosts.get(pair[1])):
             self.send_message(*pair)
             self.player.settle(pair[1])
             self.player.host(p.Wake(pair[1]))
-            self.player.kill(agent)
-            for key in self.player.entries:
+            self.player.world.kill(agent)
+            for key in self.player.tracker.sessions:
                 self.player.take_over(key, agent)
 
     @move("cap.message", pair=pairs, letter=st.sampled_from("xé"))
     def send_at_the_size_limit(self, pair: Pair, letter: str) -> None:
-        text = self.new_text().ljust(16, "x") + letter * (
+        text = self.player.new_text().ljust(16, "x") + letter * (
             (MESSAGE_BYTES - 16) // len(letter.encode())
         )
         for each in (text + "x", text, " "):
@@ -209,15 +203,15 @@ class Reach(SessionMachine):
     )
     def mention(self, pair: Pair, names: list[str]) -> None:
         text = " and ".join(f"@session[{name}]" for name in names)
-        self.begin(pair[0], f"ask {text}")
-        self.send_message(pair[0], pair[1], f"{self.new_text()} about {text}")
-        self.next_turn(pair[1])
+        self.player.begin(pair[0], f"ask {text}")
+        self.send_message(pair[0], pair[1], f"{self.player.new_text()} about {text}")
+        self.player.next_turn(pair[1])
 
     @move("clock", "begin_turn", "reach.dormant", pair=pairs, edge_ms=edges_ms)
     def fall_silent(self, pair: Pair, edge_ms: int) -> None:
         self.player.settle(pair[0])
         self.player.wait_until(self.send_message(*pair).now_ms + DORMANT_MS + edge_ms)
-        self.begin(pair[0])
+        self.player.begin(pair[0])
 
     @move("read_session", reader=keys, other=everyone)
     def read(self, reader: str, other: str) -> None:
@@ -229,14 +223,14 @@ class Reach(SessionMachine):
         """Read after each of many turns. Wordy answers overflow the summary, to test its cut."""
         long = ["é" * SUMMARY_BYTES, "x" + "é" * SUMMARY_BYTES + "x", "x" * 2 * SUMMARY_BYTES]
         for answer in long if wordy else [None] * (SUMMARY_TURNS + 1):
-            self.begin(pair[1])
+            self.player.begin(pair[1])
             self.player.settle(pair[1], answer)
             self.player.call(AGENTS[0], p.ReadSession(*pair))
 
     @move("poll_read", "begin_turn", pair=pairs, settles=flags, edge_ms=edges_ms)
     def watch(self, pair: Pair, settles: bool, edge_ms: int) -> None:
         reader, target = pair
-        self.begin(target)
+        self.player.begin(target)
         call = self.player.call(AGENTS[0], p.ReadSession(reader, target, wait=True))
         if call.result and call.result.waiting is not None:
             if settles:
@@ -252,5 +246,5 @@ class Reach(SessionMachine):
         self.player.host(p.SessionMarkRead(pair[0], private, not private))
         self.send_message(*pair)
         self.show_taint(pair[1])
-        self.next_turn(pair[1])
+        self.player.next_turn(pair[1])
         self.show_taint(pair[1])

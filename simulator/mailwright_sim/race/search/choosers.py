@@ -1,9 +1,9 @@
-"""Choosers that need no memory of other runs: a given schedule, and random ones."""
+"""Choosers that need no memory of other executions: a given schedule, and random ones."""
 
 import random
 from collections.abc import Mapping, Sequence
 
-from mailwright_sim.race.schedule import Choice, Segment
+from mailwright_sim.race.schedule import Choice, Chooser, Segment
 from mailwright_sim.stepping.step import FaultKind, Step
 
 _PCT_CHANGES = (1, 1, 2, 2, 3)
@@ -11,12 +11,14 @@ _FAULT_COUNTS = (0, 1, 1, 2)
 
 
 class FollowSchedule:
-    """Keeps to a schedule as far as it applies, and otherwise lets each agent run while it can.
+    """Keeps to a schedule as far as it applies, and then lets each agent run while it can.
 
+    With `then`, that chooser takes over where the schedule ends.
     `divergence` tells of the first difference between the schedule and what happened.
     """
 
-    def __init__(self, schedule: Sequence[Segment] = ()) -> None:
+    def __init__(self, schedule: Sequence[Segment] = (), then: Chooser | None = None) -> None:
+        self._then = then
         self._schedule = list(schedule)
         self._taken = 0
         self._moves = 0
@@ -30,6 +32,8 @@ class FollowSchedule:
         return self._divergence
 
     def choose(self, ready: Mapping[str, Step], waiting: Mapping[str, Step | None]) -> Choice:
+        if self._then and not self._schedule:
+            return self._then.choose(ready, waiting)
         first_agent, first_step = next(iter(ready.items()))
         if first_step.verb == "reply":
             choice = self._at_reply(first_agent)
@@ -88,11 +92,12 @@ def _obstacle(segment: Segment, step: Step | None, waiting: Mapping[str, Step | 
 
 
 class Pct:
-    """Probabilistic concurrency testing (Burckhardt and others, 2010), with random faults.
+    """PCT, probabilistic concurrency testing (Burckhardt and others, 2010), with random faults.
 
     The ready agent of highest priority always goes, and at a few random moves of the expected
     `length` the one that is going drops below all others. A bug that needs d orderings among n
-    agents is hit with a chance of at least 1 / (n * length ** (d - 1)) by a run with d - 1 drops.
+    agents is hit with a chance of at least 1 / (n * length ** (d - 1)) by an execution with d - 1
+    drops.
     """
 
     def __init__(self, chance: random.Random, length: int, faults: Sequence[FaultKind]) -> None:

@@ -1,24 +1,24 @@
 """Exhaustive search that tries one schedule for each order of the steps that conflict.
 
 This is source-set dynamic partial-order reduction with sleep sets (Abdulla and others, 2014). After
-each run, every pair of conflicting steps that could have gone the other way round plans a branch at
-the earlier of the two. Branches are tried in order of fewest preemptions, not depth first, so that
-a search that is cut short has seen the simplest schedules. That is sound because a branch's sleep
-set depends only on the order in which its siblings were planned.
+each execution, every pair of conflicting steps that could have gone the other way round plans a
+branch at the earlier of the two. Branches are tried in order of fewest preemptions, not depth
+first, so that a search that is cut short has seen the simplest schedules. That is sound because a
+branch's sleep set depends only on the order in which its siblings were planned.
 
-Sets of moves are integers, with bit i for the run's ith move.
+Sets of moves are integers, with bit i for the execution's ith move.
 """
 
 import heapq
 import itertools
 from collections import defaultdict
-from collections.abc import Hashable, Iterator, Mapping
+from collections.abc import Callable, Hashable, Iterator, Mapping
 from dataclasses import dataclass, field
 
 from msgspec import Struct
 
 from mailwright_sim.race.schedule import Choice
-from mailwright_sim.stepping.footprint import Footprint
+from mailwright_sim.stepping.footprint import NOTHING, Footprint
 from mailwright_sim.stepping.step import Step
 
 
@@ -52,9 +52,10 @@ class _Event(Struct):
 
 
 class Dpor:
-    """Iterate over it, and play one run with each chooser before asking for the next."""
+    """Yields a chooser for each schedule to try. Use each one before asking for the next."""
 
-    def __init__(self) -> None:
+    def __init__(self, orders_of_requests: bool = True) -> None:
+        self._footprint = _footprint if orders_of_requests else _footprint_on_the_store
         self.repeatable = True
         """False once the same choices have led to different steps."""
         self._root = _Node()
@@ -68,7 +69,7 @@ class Dpor:
     def __next__(self) -> "_Walk":
         if self.is_complete():
             raise StopIteration
-        self._walk = _Walk(self._root, heapq.heappop(self._planned)[2].path())
+        self._walk = _Walk(self._root, heapq.heappop(self._planned)[2].path(), self._footprint)
         return self._walk
 
     def is_complete(self) -> bool:
@@ -80,7 +81,7 @@ class Dpor:
         return not self._planned
 
     def _plan(self, event: _Event, starters: list[str]) -> None:
-        """See to it that one of these agents goes first at this event's state, in some run."""
+        """See to it that one of these agents goes first at this event's state, at some time."""
         covered = event.node.children.keys() | event.asleep
         able = [agent for agent in starters if agent in event.ready]
         if covered.intersection(able):
@@ -92,12 +93,15 @@ class Dpor:
 
 
 class _Walk:
-    """Chooses for one run: along a planned path, and then without preempting.
+    """Chooses for one execution: along a planned path, and then without preempting.
 
-    Once every agent that can go is asleep, the rest is like some other run, and is not recorded.
+    Once every agent that can go is asleep, the rest is like another execution, and is not recorded.
     """
 
-    def __init__(self, root: _Node, path: list[str]) -> None:
+    def __init__(
+        self, root: _Node, path: list[str], footprint: Callable[[Step], Footprint]
+    ) -> None:
+        self._footprint = footprint
         self.events: list[_Event] = []
         self.known = max(0, len(path) - 1)
         self.strayed = False
@@ -134,7 +138,7 @@ class _Walk:
         return self._stranded
 
     def _record(self, node: _Node, agent: str, ready: Mapping[str, Step]) -> None:
-        footprint = ready[agent].footprint()
+        footprint = self._footprint(ready[agent])
         asleep = frozenset(self._asleep)
         self.events.append(
             _Event(agent, footprint, node, tuple(ready), asleep, self._running, self._preemptions)
@@ -143,10 +147,18 @@ class _Walk:
         self._node.verb = ready[agent].verb
         for sibling in itertools.takewhile(agent.__ne__, node.children):
             if sibling in ready:
-                self._asleep[sibling] = ready[sibling].footprint()
+                self._asleep[sibling] = self._footprint(ready[sibling])
         for name in [name for name, its in self._asleep.items() if its.conflicts(footprint)]:
             del self._asleep[name]
         self._preemptions += agent != self._running and self._running in ready
+
+
+def _footprint(step: Step) -> Footprint:
+    return step.footprint()
+
+
+def _footprint_on_the_store(step: Step) -> Footprint:
+    return NOTHING if step.verb == "begin" else step.footprint()
 
 
 class _Accesses:

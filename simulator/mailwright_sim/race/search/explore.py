@@ -1,21 +1,26 @@
-"""Spends a budget of schedules on a scenario. Budgets are counts, so load changes no verdict."""
+"""Spends a budget of schedules on a scenario. Budgets are counts, so load changes no result."""
 
 import itertools
 import math
 import random
-from collections.abc import Callable, Collection, Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field, replace
 from typing import Literal, NamedTuple
 
-from mailwright_sim.race.executor import HASTY_SECONDS, Execution, Executor
-from mailwright_sim.race.schedule import Segment, segments
+from mailwright_sim.race.executor import SHORT_TIMEOUT_SECONDS, Execution, Executor, Level
+from mailwright_sim.race.findings import Doubt
+from mailwright_sim.race.schedule import Chooser, Segment, segments
+from mailwright_sim.race.search import faults
 from mailwright_sim.race.search.choosers import FollowSchedule, Pct
 from mailwright_sim.race.search.dpor import Dpor
-from mailwright_sim.stepping.step import FaultKind
+from mailwright_sim.race.search.faults import SiteFilter
+from mailwright_sim.race.search.splits import split_requests
+from mailwright_sim.stepping.blind_spots import UNREPEATABLE
+from mailwright_sim.stepping.step import Place
 
 Strategy = Literal["auto", "exhaustive", "pct"]
 
-_MOST_SYSTEMATIC_BY_DEFAULT = 2000
+_MOST_ORDERS_BY_DEFAULT = 2000
 
 
 class Shard(NamedTuple):
@@ -30,12 +35,20 @@ class Shard(NamedTuple):
 
 @dataclass(frozen=True)
 class Budget:
-    """The most runs of each kind. With `pct`, random schedules get the rest of `total`."""
+    """The most schedules of each kind. With `pct`, random schedules get the rest of `total`."""
 
     total: int
-    systematic: int = 0
+    orders: int = 0
+    """Orders of the steps that conflict, chosen by partial-order reduction."""
     sweep: int = 0
+    """One fault at one step of the first schedule."""
     barrier: int = 0
+    recoveries: int = 0
+    """A kill of the first agent, and then an order of the steps of two or more survivors."""
+    splits: int = 0
+    """One preemption inside a request. These are among the orders too, but come sooner this way."""
+    orders_of_requests: bool = True
+    """Whether schedules that differ only in which request began first count as different."""
     pct: bool = True
 
     @classmethod
@@ -44,39 +57,171 @@ class Budget:
         if strategy == "pct":
             return cls(schedules, barrier=barrier)
         if strategy == "exhaustive":
-            return cls(schedules, schedules, schedules, barrier, pct=False)
-        systematic = min(schedules // 2, _MOST_SYSTEMATIC_BY_DEFAULT)
-        return cls(schedules, systematic, schedules // 2, barrier)
+            return cls(schedules, schedules, schedules, barrier, schedules, pct=False)
+        orders = min(schedules // 2, _MOST_ORDERS_BY_DEFAULT)
+        return cls(schedules, orders, schedules // 2, barrier, schedules // 4)
 
 
 @dataclass
-class Search:
-    """How a search went. `failed` is the run that broke a rule, `doubted` the first unjudged."""
+class SearchResult:
+    """What a search tried, saw and found."""
 
+    level: Level
     schedules: int = 0
     unpaused: int = 0
     faults: int = 0
+    deaths_by_fault: int = 0
     touched_store: bool = False
-    can_strike: bool = False
-    """One of the scenario's faults can strike at one of the steps that were seen."""
+    maps_store: bool = False
+    written: set[Place] = field(default_factory=set)
+    """Where steps were seen to change the store."""
     complete: bool = False
     """Every order of the steps that we can see has been tried, and every fault."""
     blind_spots: set[str] = field(default_factory=set)
     failed: Execution | None = None
     doubted: Execution | None = None
+    """The first execution that could not be judged."""
 
-    def note(self, run: Execution) -> None:
+    def note(self, execution: Execution) -> None:
         self.schedules += 1
-        self.unpaused += run.level == "barrier"
-        self.faults += len(run.faults)
-        self.touched_store = self.touched_store or run.touched_store
-        self.blind_spots |= run.blind_spots
-        if run.verdict.outcome == "violated":
-            self.failed = run
-        elif run.verdict.outcome == "inconclusive":
-            self.doubted = self.doubted or run
-        elif run.abort:
-            self.blind_spots.add("some runs broke down, which no rule under test forbids")
+        self.unpaused += execution.level == "barrier"
+        self.faults += len(execution.faults)
+        self.deaths_by_fault += execution.deaths_by_fault
+        self.touched_store = self.touched_store or execution.touched_store
+        self.maps_store |= execution.maps_store
+        self.written.update(filter(None, (move.step.writes_to for move in execution.moves)))
+        self.blind_spots |= execution.blind_spots
+        if execution.violation:
+            self.failed = execution
+        elif execution.finding:
+            self.doubted = self.doubted or execution
+
+    def add(self, later: "SearchResult") -> None:
+        """Take in the result of a later search or shard. `complete` stays as it is."""
+        self.schedules += later.schedules
+        self.unpaused += later.unpaused
+        self.faults += later.faults
+        self.deaths_by_fault += later.deaths_by_fault
+        self.touched_store |= later.touched_store
+        self.maps_store |= later.maps_store
+        self.written |= later.written
+        self.blind_spots |= later.blind_spots
+        self.failed, self.doubted = self.failed or later.failed, self.doubted or later.doubted
+
+
+class Search:
+    """A search that can be put aside and taken up again. `sites` narrows its faults."""
+
+    def __init__(
+        self,
+        executor: Executor,
+        budget: Budget,
+        shard: Shard | None = None,
+        sites: SiteFilter | None = None,
+    ) -> None:
+        self.executor = executor
+        self.result = SearchResult(executor.level)
+        self.is_over = False
+        self.was_stopped = False
+        """By a violation, or by a crash or hang that no known failure explains."""
+        self._expects_hangs = False
+        self._budget, self._shard, self._sites = budget, shard or Shard(), sites
+        self._executions = self._plan()
+
+    def try_next(self) -> None:
+        execution = next(self._executions, None)
+        if execution:
+            self.result.note(execution)
+            self.was_stopped = bool(execution.violation) or _is_unexplained(execution)
+        self.is_over = self.was_stopped or not execution
+
+    def _plan(self) -> Iterator[Execution]:
+        executor, budget, result = self.executor, self._budget, self.result
+        if executor.level == "barrier":
+            yield from map(executor.execute_unpaused, self._share(budget.total))
+            return
+        dpor = Dpor(budget.orders_of_requests)
+        yield (first := self._execute(next(dpor)))
+        if budget.splits and not self._is_alone:
+            yield from itertools.islice(split_requests(first, self._execute), budget.splits)
+        strikes = list(faults.strikes(first, self._sites))
+        swept = self._sample(strikes)
+        yield from (self._execute(FollowSchedule(swept[n])) for n in self._share(len(swept)))
+        left = max(0, budget.total - len(swept) - 1)
+        if self._shard.number == 0:
+            recoveries = self._recoveries(first, strikes)
+            yield from itertools.islice(recoveries, min(left, budget.recoveries))
+        if self._has_survivors:
+            left = max(0, left - budget.recoveries)
+        orders = max(0, min(left - self._unpaused_budget(), budget.orders))
+        if self._shard.number == 0:
+            yield from map(self._execute, itertools.islice(dpor, orders))
+            self._note_completeness(dpor, all_struck=len(self._share(len(swept))) == len(strikes))
+        rounds = min(left - orders, self._unpaused_budget())
+        yield from map(executor.execute_unpaused, self._share(rounds))
+        nothing_left = result.complete and (self._is_alone or not result.blind_spots)
+        for number in self._share(left - orders - rounds if budget.pct and not nothing_left else 0):
+            chance = random.Random(f"{executor.seed} {number}")
+            yield self._execute(Pct(chance, max(1, len(first.moves)), executor.scenario.faults))
+
+    @property
+    def _is_alone(self) -> bool:
+        return len(self.executor.scenario.agents) <= 1
+
+    @property
+    def _has_survivors(self) -> bool:
+        scenario = self.executor.scenario
+        return "kill" in scenario.faults and len(scenario.agents) > 2
+
+    def _execute(self, chooser: Chooser) -> Execution:
+        """Once one hang has been put down to a known failure, the next ones are not waited out."""
+        is_hasty = self._expects_hangs
+        hasty = replace(self.executor, timeout_seconds=SHORT_TIMEOUT_SECONDS)
+        execution = (hasty if is_hasty else self.executor).execute(
+            chooser, detailed=bool(self._budget.splits)
+        )
+        if is_hasty and (execution.violation or _is_unexplained(execution)):
+            return self.executor.execute(FollowSchedule(segments(execution.moves)))
+        self._expects_hangs |= bool(execution.abort)
+        return execution
+
+    def _recoveries(self, first: Execution, strikes: list[faults.Strike]) -> Iterator[Execution]:
+        """Takes turns among the kills, so that each gets its simplest orders tried."""
+        if not self._has_survivors:
+            return
+        victim, survivor, *_ = self.executor.scenario.agents
+        # Time passes first, since a lock or a lease can be taken over only once it has run out.
+        pause = [Segment(survivor, 1, "clock-forward")] if first.history.profile.clock else []
+        kills = [
+            each for site, each in strikes if site.fault == "kill" and each[-1].agent == victim
+        ]
+        searches = [([*kill, *pause], Dpor(self._budget.orders_of_requests)) for kill in kills]
+        while searches := [(start, dpor) for start, dpor in searches if not dpor.is_complete()]:
+            for start, dpor in searches:
+                yield self._execute(FollowSchedule(start, then=next(dpor)))
+
+    def _unpaused_budget(self) -> int:
+        """Whatever the steps miss, agents that run free can still collide in."""
+        sees_all = self.result.touched_store and not self.result.blind_spots
+        return 0 if sees_all or self._is_alone else self._budget.barrier
+
+    def _note_completeness(self, dpor: Dpor, *, all_struck: bool) -> None:
+        # Faults are swept along one schedule, which is every schedule only for a lone agent.
+        faults_done = not self.executor.scenario.faults or (all_struck and self._is_alone)
+        self.result.complete = (
+            dpor.is_complete() and faults_done and self._budget.orders_of_requests
+        )
+        if not dpor.repeatable:
+            self.result.blind_spots.add(UNREPEATABLE)
+
+    def _sample(self, strikes: list[faults.Strike]) -> list[list[Segment]]:
+        """Writes first, and otherwise at random, for the sake of a search that is cut short."""
+        shuffled = random.Random(self.executor.seed).sample(strikes, len(strikes))
+        shuffled.sort(key=lambda strike: not strike.site.writes)
+        return [strike.schedule for strike in shuffled[: self._budget.sweep]]
+
+    def _share(self, count: int) -> range:
+        return range(self._shard.number, count, self._shard.of)
 
 
 def explore(
@@ -84,95 +229,18 @@ def explore(
     budget: Budget,
     shard: Shard | None = None,
     *,
-    only_at: Collection[tuple[FaultKind, str]] | None = None,
-    progress: Callable[[Search], None] | None = None,
-) -> Search:
-    """Stops at a violation, or at a breakdown that cannot be judged.
-
-    `only_at` narrows the sweep to these faults and labels.
-    """
-    search = Search()
-    for run in _Explorer(executor, budget, shard or Shard(), search).runs(only_at):
-        search.note(run)
+    sites: SiteFilter | None = None,
+    progress: Callable[[SearchResult], None] | None = None,
+) -> SearchResult:
+    """Run one `Search` to its end."""
+    search = Search(executor, budget, shard, sites)
+    while not search.is_over:
+        search.try_next()
         if progress:
-            progress(search)
-        if search.failed or (run.abort and run.verdict.outcome == "inconclusive"):
-            break
-    return search
+            progress(search.result)
+    return search.result
 
 
-@dataclass
-class _Explorer:
-    executor: Executor
-    budget: Budget
-    shard: Shard
-    search: Search
-
-    def runs(self, only_at: Collection[tuple[FaultKind, str]] | None) -> Iterator[Execution]:
-        if self.executor.level == "barrier":
-            yield from map(self.executor.play_unpaused, self._share(self.budget.total))
-            return
-        tree = Dpor()
-        yield (first := self.executor.play(next(tree)))
-        strikes = list(_strikes(first, only_at))
-        self.search.can_strike = bool(strikes)
-        swept = self._sample(strikes)
-        yield from self._sweep(swept)
-        left = max(0, self.budget.total - len(swept) - 1)
-        walks = max(0, min(left - self._unpaused_runs(), self.budget.systematic))
-        if self.shard.number == 0:
-            yield from map(self.executor.play, itertools.islice(tree, walks))
-            self._take_stock(tree, all_struck=len(self._share(len(swept))) == len(strikes))
-        rounds = min(left - walks, self._unpaused_runs())
-        yield from map(self.executor.play_unpaused, self._share(rounds))
-        is_alone = len(self.executor.scenario.agents) == 1
-        is_over = self.search.complete and (is_alone or not self.search.blind_spots)
-        if self.budget.pct and not is_over:
-            yield from self._random_runs(left - walks - rounds, len(first.moves))
-
-    def _sweep(self, schedules: list[list[Segment]]) -> Iterator[Execution]:
-        """Once a hang has proved to be no violation, the next ones are not waited out."""
-        executor = self.executor
-        for number in self._share(len(schedules)):
-            run = executor.play(FollowSchedule(schedules[number]))
-            if run.abort and run.verdict.outcome == "held":
-                executor = replace(executor, patience_seconds=HASTY_SECONDS)
-            elif run.abort and executor is not self.executor:
-                run = self.executor.play(FollowSchedule(schedules[number]))
-            yield run
-
-    def _unpaused_runs(self) -> int:
-        """Whatever the steps miss, agents that run free can still collide in."""
-        sees_all = self.search.touched_store and not self.search.blind_spots
-        return 0 if sees_all or len(self.executor.scenario.agents) == 1 else self.budget.barrier
-
-    def _take_stock(self, tree: Dpor, *, all_struck: bool) -> None:
-        scenario = self.executor.scenario
-        # Faults are swept along one schedule, which is every schedule only for a lone agent.
-        faults_done = not scenario.faults or (all_struck and len(scenario.agents) == 1)
-        self.search.complete = tree.is_complete() and faults_done
-        if not tree.repeatable:
-            self.search.blind_spots.add("the backend does not repeat its steps")
-
-    def _random_runs(self, count: int, length: int) -> Iterator[Execution]:
-        for number in self._share(count):
-            chance = random.Random(f"{self.executor.seed} {number}")
-            yield self.executor.play(Pct(chance, max(1, length), self.executor.scenario.faults))
-
-    def _sample(self, strikes: list[list[Segment]]) -> list[list[Segment]]:
-        if len(strikes) <= self.budget.sweep:
-            return strikes
-        return random.Random(self.executor.seed).sample(strikes, self.budget.sweep)
-
-    def _share(self, count: int) -> range:
-        return range(self.shard.number, count, self.shard.of)
-
-
-def _strikes(
-    run: Execution, only_at: Collection[tuple[FaultKind, str]] | None
-) -> Iterator[list[Segment]]:
-    """This run's schedule up to each move, and then each fault that can strike there."""
-    for index, move in enumerate(run.moves):
-        for kind in run.scenario.faults:
-            if move.step.admits(kind) and (only_at is None or (kind, move.step.label) in only_at):
-                yield [*segments(run.moves[:index]), Segment(move.agent, 1, kind, move.step.label)]
+def _is_unexplained(execution: Execution) -> bool:
+    doubt = execution.finding
+    return bool(execution.abort) and isinstance(doubt, Doubt) and not doubt.caused_by

@@ -1,118 +1,182 @@
-"""Makes a failure small: fewer agents, operations, faults and switches, for the same rule."""
+"""Makes a failure small: fewer agents, actions, faults and preemptions, for the same rule.
 
-from collections.abc import Iterator
+The scenario is reduced by delta debugging (Zeller and Hildebrandt, 2002), and the schedule by
+merging its segments. The work is bounded by counts, so the result does not depend on load.
+"""
+
+import contextlib
+import itertools
+from collections.abc import Callable, Iterator
 from dataclasses import replace
+from typing import NamedTuple
 
 from msgspec.structs import replace as amend
 
-from mailwright_sim.execution.scenario import Action, Scenario, ScenarioError
-from mailwright_sim.race.executor import HASTY_SECONDS, Execution, Executor
+from mailwright_sim.execution.scenario import Scenario
+from mailwright_sim.protocol.errors import BackendError
+from mailwright_sim.race.executor import SHORT_TIMEOUT_SECONDS, Execution, Executor
 from mailwright_sim.race.schedule import TO_THE_END, Segment, segments
 from mailwright_sim.race.search.choosers import FollowSchedule
 from mailwright_sim.race.search.explore import Budget, explore
+from mailwright_sim.race.search.smaller import reductions
 
-_MOST_RUNS = 300
-_SEARCH_RUNS = 12
+MOST_EXECUTIONS = 300
+_MOST_EVENTS = 15_000
+_MOST_SETUP_KILLS = 60
+_SEARCH_SCHEDULES = 12
 _POSTPONEMENTS = (16, 4, 1)
 
+SameFailure = Callable[[Execution, Execution], bool]
+"""Whether the first execution may stand for the failure of the second."""
 
-def shrink(executor: Executor, failed: Execution) -> tuple[Execution, bool]:
-    """The smallest failing run that was found, and whether it failed again when run again."""
+
+class Shrunk(NamedTuple):
+    """The smallest failing execution that was found, and whether it failed again when repeated."""
+
+    execution: Execution
+    repeatable: bool
+
+
+def same_rule_and_ending(execution: Execution, failed: Execution) -> bool:
+    def nature(of: Execution) -> tuple[object, object]:
+        return of.violation and of.violation.rules[0], of.abort and of.abort.kind
+
+    return nature(execution) == nature(failed)
+
+
+def shrink(
+    executor: Executor,
+    failed: Execution,
+    is_same: SameFailure = same_rule_and_ending,
+    most_executions: int = MOST_EXECUTIONS,
+) -> Shrunk:
     if failed.level == "barrier":
-        return failed, False
-    # A hang is given up on early while shrinking, and is waited out once at the end.
-    hasty = replace(executor, patience_seconds=HASTY_SECONDS) if failed.abort else executor
-    shrinker = _Shrinker(hasty, failed)
-    shrinker.shrink()
-    for run in (shrinker.best, failed):
-        if _same_failure(again := _again(executor, run), failed):
-            shorter = _again(hasty, run) if failed.abort else again
-            return (shorter if _same_failure(shorter, failed) else again), True
-    return failed, False
-
-
-def _again(executor: Executor, run: Execution) -> Execution:
-    return replace(executor, scenario=run.scenario).play(
-        FollowSchedule(segments(run.moves)), detailed=True
+        return Shrunk(failed, repeatable=False)
+    # Waits are cut short while shrinking, and are waited out in full once at the end.
+    waits = failed.abort or any(action.op == "kill" for action in failed.scenario.setup)
+    hasty = replace(executor, timeout_seconds=SHORT_TIMEOUT_SECONDS)
+    shrinker = _Shrinker(
+        hasty if waits or failed.faults else executor, failed, is_same, most_executions
     )
+    shrinker.shrink()
+    for execution in (shrinker.best, failed):
+        with contextlib.suppress(BackendError):
+            if is_same(again := _again(executor, execution), execution):
+                shorter = _again(hasty, execution) if failed.abort else again
+                return Shrunk(shorter if is_same(shorter, execution) else again, repeatable=True)
+    return Shrunk(failed, repeatable=False)
+
+
+def _again(executor: Executor, execution: Execution) -> Execution:
+    follow = FollowSchedule(segments(execution.moves))
+    return replace(executor, scenario=execution.scenario).execute(follow, detailed=True)
 
 
 class _Shrinker:
-    def __init__(self, executor: Executor, failed: Execution) -> None:
+    def __init__(
+        self, executor: Executor, failed: Execution, is_same: SameFailure, most_executions: int
+    ) -> None:
         self.best = failed
         self._executor = executor
-        self._runs_left = _MOST_RUNS
+        self._is_same = is_same
+        self._executions_left, self._events_left = most_executions, _MOST_EVENTS
+        self._kills_left = _MOST_SETUP_KILLS
 
     def shrink(self) -> None:
         self._simplify_schedule()
-        self._simplify_scenario()
+        before = None
+        while before != (before := self.best.scenario):
+            self._simplify_scenario()
+            if before.agents:
+                break  # Each try can cost a whole search, so one pass has to do.
         self._simplify_schedule()
         self._postpone_preemptions()
 
     def _simplify_scenario(self) -> None:
-        """One pass over the candidates, staying in place after each one that works."""
-        place = 0
-        while self._runs_left > 0 and (rest := list(_smaller(self.best.scenario))[place:]):
-            if run := self._follow(self._schedule, rest[0]) or self._search(rest[0]):
-                self.best = run
-            else:
-                place += 1
+        """One pass over each reduction's candidates, staying in place after one that works."""
+        for reduction in reductions(self.best.scenario):
+            place = 0
+            while found := next(itertools.islice(reduction(self.best.scenario), place, None), None):
+                if min(self._executions_left, self._events_left) <= 0:
+                    return
+                scenario = found.tidied()
+                keeps_racers = bool(scenario.agents) == bool(self.best.scenario.agents)
+                smaller = None
+                if keeps_racers and any(scenario.actions()):
+                    smaller = self._follow(self._schedule, scenario) or self._search(scenario)
+                self.best, place = smaller or self.best, place + (not smaller)
 
     def _simplify_schedule(self) -> None:
         while True:
-            runs = map(self._follow, _simpler(self._schedule))
-            if not (run := next((r for r in runs if r and _size(r) < _size(self.best)), None)):
+            tries = map(self._follow, _simpler(self._schedule))
+            if not (
+                execution := next((r for r in tries if r and _size(r) < _size(self.best)), None)
+            ):
                 return
-            self.best = run
+            self.best = execution
 
     def _postpone_preemptions(self) -> None:
         """Switch as late as will do, so that the step that is cut off is the one that matters."""
         for index in range(len(self._schedule)):
             for steps in _POSTPONEMENTS:
                 while later := _postponed(self._schedule, index, steps):
-                    run = self._follow(later)
-                    if not run or _size(run) > _size(self.best) or self._is_best(run):
+                    execution = self._follow(later)
+                    if (
+                        not execution
+                        or _size(execution) > _size(self.best)
+                        or self._is_best(execution)
+                    ):
                         break
-                    self.best = run
+                    self.best = execution
 
     @property
     def _schedule(self) -> list[Segment]:
         return segments(self.best.moves, open_ended=True)
 
-    def _is_best(self, run: Execution) -> bool:
-        return segments(run.moves, open_ended=True) == self._schedule
+    def _is_best(self, execution: Execution) -> bool:
+        return segments(execution.moves, open_ended=True) == self._schedule
+
+    def _can_afford(self, scenario: Scenario, executions: int) -> bool:
+        kills = sum(action.op == "kill" for action in scenario.setup)
+        if min(self._executions_left, self._events_left, self._kills_left if kills else 1) <= 0:
+            return False
+        self._executions_left -= executions
+        self._events_left -= executions * sum(action.repeat or 1 for action in scenario.setup)
+        self._kills_left -= executions * kills
+        return True
 
     def _follow(
         self, schedule: list[Segment], scenario: Scenario | None = None
     ) -> Execution | None:
-        if self._runs_left <= 0:
-            return None
-        self._runs_left -= 1
-        run = replace(self._executor, scenario=scenario or self.best.scenario).play(
-            FollowSchedule(schedule)
-        )
-        return run if _same_failure(run, self.best) else None
+        executor = replace(self._executor, scenario=scenario or self.best.scenario)
+        with contextlib.suppress(BackendError):
+            if self._can_afford(executor.scenario, 1):
+                return self._if_same(executor.execute(FollowSchedule(schedule)))
+        return None
 
     def _search(self, scenario: Scenario) -> Execution | None:
         """A smaller scenario takes other steps, so the failure may lie at another schedule."""
-        strikes = {(move.fault, move.step.label) for move in self.best.moves if move.fault}
-        orders = _SEARCH_RUNS if self.best.preemptions else 0
-        budget = Budget(2 * _SEARCH_RUNS, orders, _SEARCH_RUNS, pct=False)
-        executor = replace(self._executor, scenario=scenario)
-        search = explore(executor, budget, only_at=strikes)
-        self._runs_left -= search.schedules
-        return search.failed if search.failed and _same_failure(search.failed, self.best) else None
+        sites = {(move.fault, move.step.label) for move in self.best.moves if move.fault}
+        orders = _SEARCH_SCHEDULES if self.best.preemptions else 0
+        if not ((sites or orders) and self._executions_left > 4 * _SEARCH_SCHEDULES):
+            return None
+        budget = Budget(2 * _SEARCH_SCHEDULES, orders, _SEARCH_SCHEDULES, splits=orders, pct=False)
+        with contextlib.suppress(BackendError):
+            result = explore(
+                replace(self._executor, scenario=scenario),
+                budget,
+                sites=lambda site: site[:2] in sites,
+            )
+            self._can_afford(scenario, result.schedules)
+            return result.failed and self._if_same(result.failed)
+        return None
+
+    def _if_same(self, execution: Execution) -> Execution | None:
+        return execution if execution.violation and self._is_same(execution, self.best) else None
 
 
-def _same_failure(run: Execution, failed: Execution) -> bool:
-    def nature(of: Execution) -> tuple[str, str, str | None]:
-        return of.verdict.outcome, of.verdict.rule, of.abort.kind if of.abort else None
-
-    return nature(run) == nature(failed)
-
-
-def _size(run: Execution) -> tuple[int, int, int]:
-    return len(run.faults), run.preemptions, len(segments(run.moves))
+def _size(execution: Execution) -> tuple[int, int, int]:
+    return len(execution.faults), execution.preemptions, len(segments(execution.moves))
 
 
 def _simpler(schedule: list[Segment]) -> Iterator[list[Segment]]:
@@ -140,35 +204,3 @@ def _postponed(schedule: list[Segment], index: int, steps: int) -> list[Segment]
                 rest[place] = amend(resumed, steps=resumed.steps - steps)
             break
     return [*schedule[:index], amend(segment, steps=segment.steps + steps), following, *rest]
-
-
-def _smaller(scenario: Scenario) -> Iterator[Scenario]:
-    for candidate in _with_less(scenario):
-        try:
-            candidate.validate()
-        except ScenarioError:
-            continue
-        yield candidate
-
-
-def _with_less(scenario: Scenario) -> Iterator[Scenario]:
-    agents = scenario.agents
-    for name in agents:
-        yield amend(scenario, agents={other: agents[other] for other in agents if other != name})
-    for name, actions in agents.items():
-        for fewer in _fewer(actions):
-            yield amend(scenario, agents={**agents, name: fewer})
-    for fewer in _fewer(scenario.after):
-        yield amend(scenario, after=fewer)
-    for fewer in _fewer(scenario.setup):
-        yield amend(scenario, setup=fewer)
-
-
-def _fewer(actions: list[Action]) -> Iterator[list[Action]]:
-    for index, action in enumerate(actions):
-        before, after = actions[:index], actions[index + 1 :]
-        if action.op not in ("register", "connect", "start_run"):
-            yield before + after
-        if action.repeat and action.repeat > 1:
-            for repeat in sorted({1, action.repeat // 2, action.repeat - 1}):
-                yield [*before, amend(action, repeat=repeat), *after]

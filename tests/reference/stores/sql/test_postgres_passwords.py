@@ -51,12 +51,11 @@ def test_an_error_names_its_cause_and_no_part_of_the_password(in_nowhere, folder
 @pytest.mark.parametrize("url", URLS, ids=range(len(URLS)))
 def test_the_masks_of_status_and_of_reports(in_nowhere, url):
     from mailwright._stores.registry import without_password
-    from mailwright_conformance.reports.masking import without_passwords
+    from mailwright_conformance import backends
 
     if "://" in url:
         assert_hidden(without_password(in_nowhere(url)))
-    if "&gatherer" not in url:  # That is another parameter, as far as anyone can tell.
-        assert_hidden(without_passwords(in_nowhere(url)))
+        assert_hidden(backends.resolve(in_nowhere(url)).label)
 
 
 @pytest.fixture(scope="module")

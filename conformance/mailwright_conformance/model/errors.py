@@ -1,0 +1,71 @@
+"""Which rule answers for a call that ended in `error`, although no fault hit it."""
+
+from typing import Any
+
+from mailwright_conformance.limits import MESSAGE_BYTES, limit_in_force
+from mailwright_conformance.model import mailbox, sessions
+from mailwright_conformance.model.declared import DeclaredRules
+from mailwright_conformance.model.moments import Moment
+from mailwright_conformance.model.values import is_name, text_refusals
+from mailwright_sim import protocol as p
+from mailwright_sim.execution.history import Call, Death, History
+from mailwright_sim.race.findings import Doubt, Finding, Violation
+from mailwright_sim.show.events import tell_outcome
+
+_OPERATIONS = mailbox.OPERATIONS | sessions.OPERATIONS
+
+
+def unprovoked_error(history: History, moments: list[Moment], declared: DeclaredRules) -> Finding:
+    """The first such error that tells something new. The model has taken each as "perhaps done"."""
+    for at in moments:
+        call = at.event
+        if not isinstance(call, Call) or call.error is None or at.faulted:
+            continue
+        if _may_meet_a_dead_holders_lock(history, at):
+            continue
+        refusing_rule = _rule_that_refuses(history, call.request)
+        rules = refusing_rule or _rules_of(call, at, moments)
+        op, outcome = call.request.op, tell_outcome(call)
+        if blamed := declared.to_blame(rules):
+            summary = f"`{op}` failed for {call.agent}, although nothing stood in its way."
+            expected = f"an answer to `{op}`, as no fault hit it"
+            if refusing_rule:
+                summary = f"`{op}` failed with an error, where it had to be refused."
+            return Violation(blamed, "other", summary, expected, outcome, (at.began,))
+        if not (refusing_rule or declared.among(rules)):
+            return Doubt(f"`{op}`: {outcome}")
+    return None
+
+
+def _may_meet_a_dead_holders_lock(history: History, at: Moment) -> bool:
+    expiry_ms = history.profile.lock_expiry_ms
+    deaths = (e for e in history.events if isinstance(e, Death) and e.began < at.ended)
+    return bool(expiry_ms and any(at.now_ms - death.now_ms <= expiry_ms for death in deaths))
+
+
+def _rule_that_refuses(history: History, request: p.Request[Any]) -> str | None:
+    """For a send of a bad name or text. A backend that lacks that rule may fail it as it likes."""
+    match request:
+        case p.Send(sender, to, text):
+            if not (is_name(to) and (request.run or is_name(sender))):
+                return "address.name"
+            cap, most_bytes = (
+                "cap.body",
+                limit_in_force(history.profile, history.limits, "max_body_bytes"),
+            )
+        case p.SendMessage(text=text):
+            cap, most_bytes = "cap.message", MESSAGE_BYTES
+        case _:
+            return None
+    must, _, rules = text_refusals(text, most_bytes)
+    return rules.get(must[0], cap) if must else None
+
+
+def _rules_of(call: Call[Any], at: Moment, moments: list[Moment]) -> tuple[str, ...]:
+    if at.fault_rule and at.fault_rule != "crash.send":
+        return (at.fault_rule,)
+    if at.deaths:
+        return ("crash.unblocked",)
+    own = [_OPERATIONS[type(call.request)][1]] if type(call.request) in _OPERATIONS else []
+    is_first_use = not at.alone and not any(other.ended < at.began for other in moments)
+    return ("crash.unblocked", *own) if is_first_use else tuple(own)

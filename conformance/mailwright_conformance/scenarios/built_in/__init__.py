@@ -1,0 +1,1 @@
+"""The scenarios that have a name, which `race` and `simulate` take and `check` runs."""

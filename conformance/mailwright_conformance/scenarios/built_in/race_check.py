@@ -1,0 +1,72 @@
+"""A built-in scenario as a check of one rule."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+
+from msgspec.structs import replace as amend
+
+from mailwright_conformance.limits import limit_in_force
+from mailwright_conformance.results.findings import Inapplicable
+from mailwright_sim.execution.scenario import MAX_REPEAT, Scenario
+from mailwright_sim.protocol import LimitName, Profile
+from mailwright_sim.race.executor import Level
+from mailwright_sim.race.search.explore import Budget
+from mailwright_sim.stepping.step import FaultKind
+
+SMALL_LIMIT = 2
+_SWEEP_SCHEDULES = 400
+
+
+@dataclass(frozen=True)
+class RaceCheck:
+    """A named scenario, the rule that it tests, and the budget that `check` gives it.
+
+    `build` is given the value of each of `limits`: a small one where the backend lets us choose.
+    At effort 1 it gets at most `schedules` schedules, and one for each fault at each step.
+    """
+
+    name: str
+    rule: str
+    summary: str
+    build: Callable[..., Scenario]
+    limits: tuple[LimitName, ...] = ()
+    schedules: int = 80
+    needs_handover: bool = False
+    level: Level | None = None
+    """The level of control that it insists on."""
+
+    @property
+    def operations(self) -> frozenset[str]:
+        return self._sample().operations
+
+    @property
+    def faults(self) -> list[FaultKind]:
+        return self._sample().faults
+
+    def _sample(self) -> Scenario:
+        return self.build(*[SMALL_LIMIT for _ in self.limits])
+
+    def budget(self, effort: int = 1) -> Budget:
+        return replace(Budget.of(self.schedules * effort), sweep=_SWEEP_SCHEDULES * effort)
+
+    def scenario(self, profile: Profile) -> Scenario:
+        """Raises Inapplicable."""
+        limits = {name: reachable_limit(name, profile) for name in self.limits}
+        built = self.build(*limits.values())
+        scenario = amend(built, name=self.name, rule=self.rule, summary=self.summary, limits=limits)
+        if unmet := scenario.unmet(profile):
+            raise Inapplicable(unmet)
+        if self.needs_handover and profile.handover == "lost":
+            raise Inapplicable("the backend says that a dead receiver's claim is lost")
+        if self.needs_handover and profile.handover == "lease" and not profile.clock:
+            raise Inapplicable("the backend's lease does not run on `now`")
+        return scenario
+
+
+def reachable_limit(name: LimitName, profile: Profile) -> int:
+    value = limit_in_force(profile, {name: SMALL_LIMIT}, name)
+    if value is None:
+        raise Inapplicable(f"the backend has no {name}")
+    if not SMALL_LIMIT <= value <= MAX_REPEAT:
+        raise Inapplicable(f"the backend's {name} is fixed at {value}, which no race can reach")
+    return value

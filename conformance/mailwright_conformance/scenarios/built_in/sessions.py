@@ -1,0 +1,138 @@
+"""Races, crashes and faults for the `sessions` profile. Each session's host is named after it."""
+
+from typing import Any
+
+from mailwright_conformance import limits
+from mailwright_sim.execution.scenario import Action, Scenario, do
+from mailwright_sim.stepping.step import IO_FAULTS
+
+
+def _connected(*names: str, **more: Any) -> list[Action]:
+    return [
+        action
+        for name in names
+        for action in (
+            do("register", by=name, session=name, name=name, **more),
+            do("connect", by=name, session=name),
+        )
+    ]
+
+
+def _message(sender: str, target: str, text: str, **more: Any) -> Action:
+    return do("send_message", session=sender, target=target, text=text, **more)
+
+
+def last_token() -> Scenario:
+    """The tokens are spent on three targets, so that no pair nears its breaker."""
+    each = limits.BUCKET_TOKENS // 3
+    spent = {"bo": each, "cy": each, "di": each - 1}
+    setup = _connected("ann", *spent)
+    setup += [_message("ann", to, "note {n}", by="ann", repeat=n) for to, n in spent.items()]
+    agents = {
+        "sender-1": [_message("ann", "bo", "one")],
+        "sender-2": [_message("ann", "cy", "two")],
+    }
+    return Scenario("", agents, setup=setup)
+
+
+def thirteenth_message() -> Scenario:
+    earlier = _message("ann", "bo", "note {n}", by="ann", repeat=limits.BREAKER_MESSAGES - 1)
+    agents = {"ann": [_message("ann", "bo", "ping")], "bo": [_message("bo", "ann", "pong")]}
+    return Scenario("", agents, setup=[*_connected("ann", "bo"), earlier])
+
+
+def duplicate_messages() -> Scenario:
+    agents = {name: [_message("ann", "bo", "the same")] for name in ("sender-1", "sender-2")}
+    return Scenario("", agents, setup=_connected("ann", "bo"))
+
+
+def expiry_against_delivery() -> Scenario:
+    """The turn ends just inside the limit, and the sender looks for a notice just past it."""
+    setup = [
+        *_connected("ann", "bo", mid_turn_input=False),
+        do("begin_turn", by="bo", session="bo"),
+        _message("ann", "bo", "held", by="ann"),
+        do("advance", ms=limits.HOLD_MS - limits.SECOND_MS),
+    ]
+    agents = {
+        "bo": [do("settle", session="bo")],
+        "ann": [do("advance", ms=2 * limits.SECOND_MS), do("begin_turn", session="ann")],
+    }
+    return Scenario("", agents, setup=setup)
+
+
+def two_wakers() -> Scenario:
+    agents = {name: [_message(name, "cy", f"from {name}")] for name in ("ann", "bo")}
+    return Scenario("", agents, setup=_connected("ann", "bo", "cy"))
+
+
+def send_against_settle() -> Scenario:
+    setup = [*_connected("ann", "bo"), do("begin_turn", by="bo", session="bo")]
+    agents = {"ann": [_message("ann", "bo", "late")], "bo": [do("settle", session="bo")]}
+    return Scenario("", agents, setup=setup)
+
+
+def killed_messenger() -> Scenario:
+    after = [_message("ann", "bo", "later")]
+    agents = {"sender": [_message("ann", "bo", "note")]}
+    return Scenario("", agents, setup=_connected("ann", "bo"), after=after, faults=["kill"])
+
+
+def killed_host() -> Scenario:
+    setup = [*_connected("ann", "bo"), _message("ann", "bo", "note", by="ann")]
+    return Scenario("", {"bo": [do("take_turn", session="bo")]}, setup=setup, faults=["kill"])
+
+
+def failing_ledger() -> Scenario:
+    setup = [*_connected("ann", "bo"), _message("ann", "bo", "note 1", by="ann")]
+    agents = {"sender": [_message("ann", "bo", "note 2")]}
+    after = [_message("ann", "bo", "later")]
+    return Scenario("", agents, setup=setup, after=after, faults=list(IO_FAULTS))
+
+
+def session_storm() -> Scenario:
+    agents = {
+        "ann": [_message("ann", "bo", "from ann"), do("take_turn", session="ann")],
+        "bo": [do("take_turn", session="bo"), _message("bo", "ann", "from bo")],
+        "extra": [_message("ann", "bo", "from ann")],
+    }
+    return Scenario(
+        "session-storm",
+        agents,
+        summary="Two sessions message each other and take turns, under every kind of fault.",
+        rule="land.idle",
+        setup=[*_connected("ann", "bo"), _message("ann", "bo", "note", by="ann")],
+        faults=["kill", "ENOSPC", "EIO", "clock-forward", "clock-back"],
+    )
+
+
+def ping_pong() -> Scenario:
+    agents = {name: [do("relay_turns", session=name)] for name in ("ann", "bo")}
+    setup = [*_connected("ann", "bo"), _message("ann", "bo", "are you there?", by="ann")]
+    summary = "Two sessions answer every message, until the breaker refuses the 13th."
+    return Scenario("ping-pong", agents, summary, "breaker.trips", setup)
+
+
+def ring() -> Scenario:
+    onward = {"ann": "bo", "bo": "cy", "cy": "ann"}
+    agents = {name: [do("relay_turns", session=name, target=to)] for name, to in onward.items()}
+    setup = [*_connected(*onward), _message("ann", "bo", "pass it on", by="ann")]
+    summary = "Three sessions pass a message round, under every breaker, until hop 25 is refused."
+    return Scenario("ring", agents, summary, "hops.limit", setup)
+
+
+def expiry() -> Scenario:
+    setup = [
+        *_connected("ann", "bo", mid_turn_input=False),
+        do("begin_turn", by="bo", session="bo", prompt="run the long build"),
+        _message("ann", "bo", "is the build green?", by="ann"),
+        do("advance", ms=limits.HOLD_MS - limits.MINUTE_MS),
+        _message("ann", "bo", "tell me when it is", by="ann"),
+        do("advance", ms=2 * limits.MINUTE_MS),
+    ]
+    agents = {
+        "ann": [do("begin_turn", session="ann"), do("settle", session="ann")],
+        "bo": [do("settle", session="bo"), do("take_turn", session="bo")],
+    }
+    summary = "Two messages wait for a busy session. The older expires, and its sender is told."
+    return Scenario("expiry", agents, summary, "expiry.held", setup)

@@ -1,0 +1,68 @@
+"""Whether a search that found nothing has shown anything: it has to have met the store's writes."""
+
+import contextlib
+import functools
+import shutil
+
+from mailwright_conformance.rules import sides_of
+from mailwright_sim.execution.world import World
+from mailwright_sim.process.pool import Pool
+from mailwright_sim.process.spawner import CannotStep
+from mailwright_sim.protocol import Claim, Connect, Register, Send, SendMessage
+from mailwright_sim.protocol.errors import BackendError
+from mailwright_sim.race.search.explore import SearchResult
+from mailwright_sim.stepping.linux.descriptors import CANNOT_BORROW, can_borrow
+from mailwright_sim.stepping.step import FaultKind
+
+STORE_NOT_SEEN = (
+    "the store's writes were not seen: it has to be under `folder`, "
+    "have `namespace` in its path, or be in a server"
+)
+
+
+def missing_evidence(pool: Pool, faults: list[FaultKind], search: SearchResult) -> str | None:
+    """Why the search cannot pass, if it cannot. Raises CannotStep if this machine is the cause."""
+    if search.level == "steps" and not _met_the_writes(pool, search, has_faults=bool(faults)):
+        return STORE_NOT_SEEN
+    if faults and not search.faults:
+        if "server" in search.written and "ECONNRESET" in faults and not can_borrow():
+            raise CannotStep(CANNOT_BORROW)
+        return f"no step was reached at which {' or '.join(faults)} can strike"
+    return None
+
+
+def _met_the_writes(pool: Pool, search: SearchResult, *, has_faults: bool) -> bool:
+    if not search.touched_store:
+        return False
+    if search.written - {"folder"}:
+        return True
+    if not search.blind_spots:
+        return bool(search.written) or not has_faults
+    # Agents that run free can meet in a mapped file. No fault can strike there.
+    in_reach = search.written or (search.maps_store and not has_faults)
+    return bool(in_reach) and not _mail_outlives_the_folder(pool)
+
+
+@functools.lru_cache(maxsize=1)
+def _mail_outlives_the_folder(pool: Pool) -> bool:
+    """Steps in the folder prove nothing if all that is there is a lock or a marker."""
+    with contextlib.suppress(BackendError), World(pool) as world:
+        is_mailbox = "mailbox" in sides_of(pool.profile)
+        if is_mailbox:
+            world.call("before", Send("nightly", "chat", "where is this kept?"))
+        else:
+            _add_session(world, "before", "bo")
+        world.close_agent("before")
+        shutil.rmtree(world.folder)
+        world.folder.mkdir(mode=0o700)
+        if is_mailbox:
+            claimed = world.call("after", Claim("chat")).result
+            return bool(claimed and claimed.messages)
+        _add_session(world, "after", "ann")
+        return world.call("after", SendMessage("ann", "bo", "still there?")).result is not None
+    return False
+
+
+def _add_session(world: World, agent: str, key: str) -> None:
+    world.call(agent, Register(key, key))
+    world.call(agent, Connect(key))

@@ -1,0 +1,100 @@
+"""Combines a start state's operations into races, fault sweeps and recoveries."""
+
+import itertools
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, field
+
+from msgspec.structs import replace
+
+from mailwright_sim.execution.scenario import Action, Scenario
+from mailwright_sim.protocol import LimitName, Profile
+from mailwright_sim.stepping.step import FaultKind
+
+RACERS = ("one", "two", "three")
+
+
+@dataclass(frozen=True)
+class Operation:
+    """Something that an agent can do. `actions` gets a tag that makes its texts unique."""
+
+    actions: Callable[[str], list[Action]]
+    rule: str = ""
+    """It is left out unless the backend declares this rule."""
+    by: str | None = None
+    """The only racer that can do it, because that one holds the claim, run or session."""
+    only_reads: bool = False
+    only_against: tuple["Operation", ...] | None = None
+    """For a wait: the operations that end it."""
+
+
+@dataclass(frozen=True)
+class Start:
+    """A state of the store, and the operations that are worth trying in it.
+
+    Each scenario has at least one of `own`. The `common` ones meet each other in other states.
+    The first two of `own` are also raced in threes, where the state is searched in depth.
+    """
+
+    setup: list[Action]
+    own: list[Operation]
+    common: list[Operation] = field(default_factory=list)
+    after: list[Action] = field(default_factory=list)
+    """Requests that show up a state that the race has left wrong."""
+    limits: dict[LimitName, int] = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class State:
+    """A named way to build a `Start` for a backend. `build` may raise Inapplicable."""
+
+    name: str
+    rule: str
+    build: Callable[[Profile], Start]
+
+
+Cast = Sequence[Sequence[Operation]]
+"""For each racer, its operations."""
+
+
+def alone(start: Start) -> Iterator[Cast]:
+    return ([[op]] for op in start.own if op.only_against is None)
+
+
+def pairs(start: Start) -> Iterator[Cast]:
+    for pair in itertools.combinations_with_replacement([*start.own, *start.common], 2):
+        if _is_worth_racing(start, pair):
+            yield [[op] for op in pair]
+
+
+def comebacks(start: Start) -> Iterator[Cast]:
+    """Three operations in two agents. A lock file that is removed on release takes that many."""
+    for first, second in itertools.product(start.own[:2], repeat=2):
+        yield [[first, second], [first]]
+
+
+def recoveries(start: Start) -> Iterator[Cast]:
+    """The first racer is killed, and the other two then both have to recover from that."""
+    return ([[op], [op], [op]] for op in start.own[:2])
+
+
+def scenario_of(start: Start, cast: Cast, faults: Sequence[FaultKind]) -> Scenario | None:
+    """None if its operations need one racer in two places."""
+    owners = [{op.by for op in operations if op.by} for operations in cast]
+    bound = [name for names in owners for name in names]
+    if any(len(names) > 1 for names in owners) or len(bound) > len(set(bound)):
+        return None
+    free = (name for name in RACERS if name not in bound)
+    agents = {}
+    for names, operations in zip(owners, cast, strict=True):
+        name = names.pop() if names else next(free)
+        tagged = (op.actions(f"{name}-{n}") for n, op in enumerate(operations, 1))
+        agents[name] = [action for actions in tagged for action in actions]
+    scenario = Scenario("", agents, setup=start.setup, after=start.after, limits=start.limits)
+    return replace(scenario, faults=list(faults))
+
+
+def _is_worth_racing(start: Start, operations: Sequence[Operation]) -> bool:
+    for wait, other in itertools.permutations(operations, 2):
+        if wait.only_against is not None and other not in wait.only_against:
+            return False
+    return any(op in start.own for op in operations) and not all(op.only_reads for op in operations)

@@ -1,0 +1,167 @@
+"""The start states and operations of a mailbox. Nearly all mail goes to `chat`."""
+
+from collections.abc import Callable
+from typing import Any
+
+from mailwright_conformance.limits import FAILED_HANDOVERS, limit_in_force
+from mailwright_conformance.results.findings import Inapplicable
+from mailwright_conformance.scenarios.built_in.race_check import reachable_limit
+from mailwright_conformance.scenarios.generated.combining import Operation, Start, State
+from mailwright_sim.execution.scenario import Action, do
+from mailwright_sim.protocol import Profile
+
+STATES: list[State] = []
+
+_LONG_WAIT_MS = 60_000
+_LARGEST_LIMIT_TO_FILL = 100
+
+
+def _send(body: str, to: str = "chat", **more: Any) -> Action:
+    return do("send", sender="nightly", to=to, body=body, **more)
+
+
+def _on_chat(op: str, **more: Any) -> Action:
+    return do(op, recipient="chat", **more)
+
+
+def _fixed(*actions: Action, **traits: Any) -> Operation:
+    return Operation(lambda _: list(actions), **traits)
+
+
+SEND = Operation(lambda tag: [_send(f"note {tag}")])
+SEND_ELSEWHERE = Operation(lambda tag: [_send(f"note {tag}", to="other")])
+REPEAT = _fixed(_send("first"), rule="dedup.pending")
+RECEIVE = _fixed(_on_chat("receive"))
+LIST = _fixed(_on_chat("list_mail"), rule="cap.keep", only_reads=True)
+DISMISS = _fixed(_on_chat("dismiss", id="$first"), rule="dismiss.unread")
+RETRY = _fixed(_on_chat("retry", id="$first"), rule="crash.handover")
+CONFIRM = _fixed(_on_chat("confirm", id="$first"), rule="crash.handover", by="one")
+RELEASE = _fixed(_on_chat("release", id="$first"), rule="crash.handover", by="one")
+WAIT = _fixed(
+    _on_chat("wait_mail", timeout_ms=_LONG_WAIT_MS),
+    rule="wake.never-missed",
+    only_against=(RELEASE, RETRY),
+)
+
+_FIRST = _send("first", save_id="first")
+_LATER = [_on_chat("list_mail"), _send("later")]
+"""The listing settles what an unanswered call did, before the send can cover that up."""
+
+
+def _state(rule: str) -> Callable[[Callable[[Profile], Start]], Callable[[Profile], Start]]:
+    def register(build: Callable[[Profile], Start]) -> Callable[[Profile], Start]:
+        STATES.append(State(build.__name__.replace("_", "-"), rule, build))
+        return build
+
+    return register
+
+
+def _need(holds: object, lack: str) -> None:
+    if not holds:
+        raise Inapplicable(lack)
+
+
+def _outlast_lease(profile: Profile) -> list[Action]:
+    _need(profile.handover != "lost", "the backend says that a dead receiver's claim is lost")
+    return [do("advance", ms=profile.lease_ms + 2)] if profile.lease_ms else []
+
+
+@_state("delivery.once")
+def used(_: Profile) -> Start:
+    """One message has been delivered, and one waits."""
+    return Start([_send("old"), _on_chat("receive"), _FIRST], [SEND, RECEIVE], after=_LATER)
+
+
+@_state("delivery.once")
+def empty(_: Profile) -> Start:
+    return Start([], [SEND, SEND_ELSEWHERE, RECEIVE, LIST], after=_LATER)
+
+
+@_state("delivery.once")
+def pending(_: Profile) -> Start:
+    own = [REPEAT, DISMISS, LIST, RECEIVE]
+    return Start([_FIRST, _send("second")], own, [SEND], _LATER)
+
+
+@_state("crash.handover")
+def claimed(_: Profile) -> Start:
+    own = [CONFIRM, RELEASE, WAIT]
+    return Start([_FIRST, _on_chat("claim", by="one")], own, [SEND, RECEIVE, DISMISS, LIST], _LATER)
+
+
+@_state("crash.handover")
+def orphaned(profile: Profile) -> Start:
+    """The holder of a claim has been killed."""
+    death = [_on_chat("claim", by="holder"), do("kill", by="holder"), *_outlast_lease(profile)]
+    return Start([_FIRST, *death], [RECEIVE, DISMISS], [SEND, LIST], _LATER)
+
+
+@_state("crash.handover")
+def lapsed(profile: Profile) -> Start:
+    """The holder lives, and its lease has run out."""
+    _need(profile.handover == "lease", "the backend has no lease")
+    setup = [_FIRST, _on_chat("claim", by="one"), *_outlast_lease(profile)]
+    return Start(setup, [CONFIRM, RELEASE], [RECEIVE, DISMISS], _LATER)
+
+
+@_state("crash.handover")
+def set_aside(_: Profile) -> Start:
+    failures = [_on_chat("claim"), _on_chat("release", id="$first")] * FAILED_HANDOVERS
+    return Start([_FIRST, *failures], [RETRY, DISMISS, WAIT], [RECEIVE, LIST], _LATER)
+
+
+@_state("cap.pending")
+def nearly_full(profile: Profile) -> Start:
+    """Afterwards it is emptied and filled again, which shows a count that has drifted."""
+    cap = reachable_limit("pending_cap", profile)
+    _need(cap <= _LARGEST_LIMIT_TO_FILL, "the backend's cap is too large to fill many times")
+    setup = [_FIRST, *([_send("filler {n}", repeat=cap - 2)] if cap > 2 else [])]
+    after = [_on_chat("receive", repeat=2), _send("later {n}", repeat=cap + 1)]
+    return Start(setup, [SEND, RECEIVE, DISMISS], [REPEAT], after, {"pending_cap": cap})
+
+
+@_state("cap.keep")
+def nearly_pruned(profile: Profile) -> Start:
+    keep = limit_in_force(profile, {"keep": 1}, "keep")
+    _need(keep is not None and keep <= _LARGEST_LIMIT_TO_FILL, "the backend prunes too late")
+    old = [action for n in range(keep or 0) for action in (_send(f"old {n}"), _on_chat("receive"))]
+    setup = [*old, _FIRST, _send("second")]
+    return Start(setup, [RECEIVE, DISMISS, LIST], [SEND], limits={"keep": keep or 0})
+
+
+@_state("store.poison")
+def poisoned(_: Profile) -> Start:
+    setup = [_FIRST, _send("second"), _on_chat("tamper", id="$first", damage="garbage")]
+    return Start(setup, [RECEIVE], [SEND], _LATER)
+
+
+@_state("taint.merge")
+def tainted(_: Profile) -> Start:
+    """Each of two racers has a run. The first has read untrusted text, and has sent some on."""
+
+    def as_run(run: str) -> list[Operation]:
+        receive = [_on_chat("receive", run=run), do("run_taint", run=run)]
+        read = do("mark_read", run=run, private=True)
+        return [
+            _fixed(*receive, by=run),
+            Operation(lambda tag: [read, _send(f"note {tag}", run=run)], by=run),
+        ]
+
+    setup = [
+        *(do("start_run", by=run, run=run, producer="chat") for run in ("one", "two")),
+        do("mark_read", by="one", run="one", untrusted=True),
+        _send("tainted {n}", by="one", run="one", repeat=2),
+    ]
+    return Start(setup, [*as_run("one"), *as_run("two")])
+
+
+@_state("roster.live")
+def runs(_: Profile) -> Start:
+    """One run is live, and one has died."""
+    setup = [do("start_run", by=run, run=run, producer="chat") for run in ("one", "dead")]
+    own = [
+        Operation(lambda tag: [do("start_run", run=tag, producer="chat")]),
+        _fixed(do("end_run", run="one"), by="one"),
+        _fixed(do("roster")),
+    ]
+    return Start([*setup, do("kill", by="dead")], own)

@@ -1,0 +1,149 @@
+"""The start states and operations of session messaging.
+
+Racer `one` hosts the session `bo`, to which most messages go. Other agents host the rest.
+"""
+
+from collections.abc import Callable
+from typing import Any
+
+from mailwright_conformance import limits
+from mailwright_conformance.scenarios.generated.combining import Operation, Start, State
+from mailwright_sim.execution.scenario import Action, do
+from mailwright_sim.protocol import Profile
+
+STATES: list[State] = []
+
+
+def _message(sender: str, target: str, text: str, **more: Any) -> Action:
+    return do("send_message", session=sender, target=target, text=text, **more)
+
+
+def _sending(sender: str, target: str) -> Operation:
+    return Operation(lambda tag: [_message(sender, target, f"note {tag}")])
+
+
+def _of_bo(op: str, rule: str = "", **fields: Any) -> Operation:
+    return Operation(lambda _: [do(op, session="bo", **fields)], rule, by="one")
+
+
+def _anyones(op: str, rule: str, only_reads: bool = False, **fields: Any) -> Operation:
+    return Operation(lambda _: [do(op, **fields)], rule, only_reads=only_reads)
+
+
+def _bo(op: str, **fields: Any) -> Action:
+    return do(op, by="one", session="bo", **fields)
+
+
+SEND, ANSWER = _sending("ann", "bo"), _sending("bo", "ann")
+TAKE_TURN = _of_bo("take_turn")
+SETTLE = _of_bo("settle", answer="done")
+DISCONNECT = _anyones("connect", "expiry.held", session="bo", on=False)
+LEDGER = _anyones("ledger", "ledger.record")
+READ = _anyones("read_session", "read.summary", session="ann", target="bo")
+
+_FIRST = _message("ann", "bo", "first")
+_LATER = [do("ledger"), _message("ann", "bo", "later")]
+_NOTICES = [do("begin_turn", by="first", session="ann"), do("settle", by="first", session="ann")]
+
+
+def _state(rule: str) -> Callable[[Callable[[], Start]], Callable[[], Start]]:
+    def register(build: Callable[[], Start]) -> Callable[[], Start]:
+        def for_backend(_: Profile) -> Start:
+            return build()
+
+        STATES.append(State(build.__name__.replace("_", "-"), rule, for_backend))
+        return build
+
+    return register
+
+
+def _sessions(**traits_of_bo: Any) -> list[Action]:
+    setup = [_bo("register", name="bo", **traits_of_bo), _bo("connect")]
+    for key in ("ann", "cy"):
+        setup += [do("register", session=key, name=key), do("connect", session=key)]
+    return setup
+
+
+@_state("land.idle")
+def woken() -> Start:
+    """A message has started a turn, which the host has yet to fetch."""
+    return Start([*_sessions(), _FIRST], [SEND, TAKE_TURN], [DISCONNECT, LEDGER], _LATER + _NOTICES)
+
+
+@_state("land.idle")
+def idle() -> Start:
+    own = [
+        SEND,
+        ANSWER,
+        _of_bo("begin_turn", "reach.mention", prompt="ask @session[cy]"),
+        _of_bo("rename", "reach.mention", name="Bo"),
+        _of_bo("delete", "expiry.held"),
+        DISCONNECT,
+        Operation(lambda tag: [do("register", session=tag, name=tag), do("connect", session=tag)]),
+    ]
+    listing = do("list_sessions", session="ann")
+    return Start(_sessions(), own, after=[*_NOTICES, listing])
+
+
+@_state("land.running")
+def running() -> Start:
+    own = [_of_bo("step"), SETTLE, _of_bo("ask", "land.held")]
+    return Start([*_sessions(), _bo("begin_turn"), _FIRST], own, [SEND, DISCONNECT, READ], _NOTICES)
+
+
+@_state("expiry.held")
+def overdue() -> Start:
+    """One held message has just expired, which nobody has noticed yet, and one has not."""
+    setup = [
+        *_sessions(mid_turn_input=False),
+        _bo("begin_turn"),
+        _FIRST,
+        do("advance", ms=limits.HOLD_MS - limits.MINUTE_MS),
+        _message("ann", "bo", "second"),
+        do("advance", ms=2 * limits.MINUTE_MS),
+    ]
+    return Start(setup, [SETTLE, LEDGER, DISCONNECT], [SEND], _NOTICES)
+
+
+@_state("rate.bucket")
+def last_token() -> Start:
+    """A person is there, so the breaker stays out of it."""
+    spent = _message("ann", "cy", "spent {n}", repeat=limits.BUCKET_TOKENS - 1)
+    setup = [*_sessions(), do("begin_turn", session="ann", prompt="tell them"), spent]
+    start = _anyones("start_session", "hops.start", session="ann", task="help")
+    return Start(setup, [SEND, start], [ANSWER], _LATER)
+
+
+@_state("breaker.trips")
+def nearly_cut_off() -> Start:
+    earlier = _message("ann", "bo", "earlier {n}", repeat=limits.BREAKER_MESSAGES - 1)
+    reset = _anyones("reset_pair", "breaker.resets", session="ann", target="bo")
+    human = _of_bo("human_input", "breaker.resets")
+    return Start([*_sessions(), earlier], [SEND, reset, human], [ANSWER], _LATER)
+
+
+@_state("taint.sessions")
+def tainted() -> Start:
+    setup = [*_sessions(), do("session_mark_read", session="ann", untrusted=True), _FIRST]
+    own = [
+        _of_bo("session_mark_read", private=True),
+        _anyones("read_session", "read.summary", session="bo", target="ann"),
+    ]
+    after = [_bo("session_taint"), _bo("take_turn"), _bo("session_taint")]
+    return Start(setup, own, [TAKE_TURN, SEND, ANSWER], after)
+
+
+@_state("start.session")
+def delegated() -> Start:
+    """Racer `two` hosts a session that `bo` has started, and that is about to answer."""
+    child: dict[str, Any] = {"by": "two", "session": "$child"}
+    setup = [
+        *_sessions(),
+        do("start_session", session="bo", task="help", save_id="child"),
+        do("register", name="child", **child),
+        do("wake", save_id="task", **child),
+        do("acknowledge", ids=["$task.1"], **child),
+    ]
+    finish = Operation(lambda _: [do("finish", session="$child", answer="done")], by="two")
+    start = _anyones("start_session", "start.session", session="ann", task="help too")
+    return Start(setup, [finish, start], [SEND, TAKE_TURN])

@@ -1,0 +1,103 @@
+"""What the callers of a backend would remember from their calls so far."""
+
+from typing import Any
+
+from msgspec.structs import replace
+
+from mailwright_sim import protocol as p
+from mailwright_sim.execution.history import Call
+
+MailId = tuple[str, str]
+"""A recipient, and the id of one of its messages."""
+
+
+class Tracker:
+    """Follows a history, so that the drain and generated workloads make only meaningful calls.
+
+    It judges nothing, and believes every reply.
+    """
+
+    def __init__(self) -> None:
+        self.sent: list[tuple[p.Send, str]] = []
+        self.recipients: set[str] = set()
+        """Those who may have mail, also from a send that got no answer."""
+        self.claims: dict[MailId, str] = {}
+        """The live agent that holds each unconfirmed claim."""
+        self.orphaned_mail: set[MailId] = set()
+        """What a dead agent may have been holding, and no claim has returned since."""
+        self.runs: dict[str, tuple[str, p.StartRun]] = {}
+        """Each live run's agent, and how it was started."""
+        self.dead_runs: set[str] = set()
+        self.switched_off: set[str] = set()
+        self.sessions: dict[str, p.Register] = {}
+        self.hosts: dict[str, str] = {}
+        """The live agent that hosts each session."""
+        self.dead_hosts: dict[str, str] = {}
+        self.in_turn: set[str] = set()
+        self.deaths = 0
+        self._untouched: dict[MailId, bool] = {}
+
+    def began(self, call: Call[Any]) -> None:
+        """Note what holds even if no reply comes."""
+        match call.request:
+            case p.Confirm(recipient, id) | p.Release(recipient, id):
+                if self.claims.get((recipient, id)) == call.agent:
+                    del self.claims[recipient, id]
+            case p.Dismiss(recipient, id) | p.Tamper(recipient, id):
+                self._touch((recipient, id))
+
+    def ended(self, call: Call[Any]) -> None:
+        """Note a reply, or that the call was cut short by a death."""
+        if call.refusal:
+            return
+        match call.request, call.result:
+            case p.Send(to=to) as request, result:
+                self.recipients.add(to)
+                if result:
+                    self.sent.append((request, result.id))
+                    self._untouched.setdefault((to, result.id), True)
+            case p.Claim(recipient), p.Claimed(messages):
+                for message in messages:
+                    self.claims[recipient, message.id] = call.agent
+                    self._touch((recipient, message.id))
+            case p.Claim(recipient), None if call.error is None:
+                fresh = (mail for mail, untouched in self._untouched.items() if untouched)
+                self.orphaned_mail.update(mail for mail in fresh if mail[0] == recipient)
+            case p.Register(key) as entry, _:
+                self.sessions[key], self.hosts[key] = entry, call.agent
+                self.dead_hosts.pop(key, None)
+            case p.Delete(key), _:
+                for table in (self.sessions, self.hosts, self.dead_hosts):
+                    table.pop(key, None)
+                self.in_turn.discard(key)
+            case _, None:
+                pass
+            case p.StartRun(name) as start, _:
+                self.runs[name] = call.agent, start
+            case p.EndRun(name), _:
+                self.runs.pop(name, None)
+            case p.Switch(on), _:
+                (self.switched_off.discard if on else self.switched_off.add)(call.agent)
+            case p.Rename(key, name), _ if key in self.sessions:
+                self.sessions[key] = replace(self.sessions[key], name=name)
+            case p.BeginTurn(key) | p.Wake(key), p.Turn(started=True):
+                self.in_turn.add(key)
+            case p.Settle(key) | p.Finish(key), _:
+                self.in_turn.discard(key)
+
+    def died(self, agent: str) -> None:
+        self.deaths += 1
+        self.switched_off.discard(agent)
+        for mail in [mail for mail, holder in self.claims.items() if holder == agent]:
+            self.orphaned_mail.add(mail)
+            del self.claims[mail]
+        for name in [name for name, run in self.runs.items() if run[0] == agent]:
+            self.dead_runs.add(name)
+            del self.runs[name]
+        for key in [key for key, host in self.hosts.items() if host == agent]:
+            self.dead_hosts[key] = self.hosts.pop(key)
+            self.in_turn.discard(key)
+
+    def _touch(self, mail: MailId) -> None:
+        self._untouched[mail] = False
+        self.orphaned_mail.discard(mail)

@@ -1,0 +1,101 @@
+"""Keeps passwords out of all that the harness shows or saves.
+
+A password reaches the harness in the backend's settings, and comes back in whatever the backend
+says. The first are shown only through `masked_settings`. The second passes through `Secrets.mask`
+as it leaves the backend's process, before anything can cut it short, quote it or wrap it.
+"""
+
+import json
+import re
+import shlex
+from collections.abc import Iterable, Iterator, Sequence
+from urllib.parse import quote, quote_plus, unquote
+
+MASK = "***"
+
+_NAME = r"(?:password|passwd|secret|token)"
+_QUOTED = r"""'(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*\""""
+_FLAG = re.compile(rf"--?[\w.-]*{_NAME}", re.IGNORECASE)
+_IN_A_SETTING = [
+    re.compile(pattern, re.IGNORECASE | re.DOTALL)
+    for pattern in (
+        rf"\A[\w.-]*{_NAME}=(.+)",
+        r"://[^/\s:@]*:(.+)@",
+        rf"{_NAME}\s*=\s*({_QUOTED}(?!\S)|.+?(?=[&;\s]\w+=|\Z))",
+    )
+]
+_IN_ANY_TEXT = [
+    re.compile(pattern, re.IGNORECASE)
+    for pattern in (
+        rf"({_NAME}=)(?:{_QUOTED}|[^\s&'\"]+)",
+        r"(://[^/\s:@]*:)(?:[^\s\"]*|[^@/\n]*)(?=@)",
+        rf'({_NAME}": ?")(?:[^"\\]|\\.)*',
+    )
+]
+_SHORTEST_FRAGMENT = 4
+_LONGEST_COMMON_WORD = 8
+
+
+def masked_settings(words: Sequence[str]) -> list[str]:
+    """Command-line words, URLs and `KEY=VALUE` options, with each password replaced."""
+    shown = []
+    for word, spans in _passwords_in(words):
+        hidden = {place for start, end in spans for place in range(start, end)}
+        marked = "".join("\0" if place in hidden else c for place, c in enumerate(word))
+        shown.append(re.sub("\0+", MASK, marked))
+    return shown
+
+
+class Secrets:
+    """The passwords in a backend's settings, in each spelling that it may print them in."""
+
+    def __init__(self, settings: Sequence[str]) -> None:
+        found = {word[start:end] for word, spans in _passwords_in(settings) for start, end in spans}
+        # A parser that chokes on a password quotes the piece that it choked on.
+        pieces = {piece for each in found for piece in re.split(r"""[@/:&?#\s'"]""", each)}
+        found |= {piece for piece in pieces if len(piece) >= _SHORTEST_FRAGMENT}
+        spellings = sorted(_spellings(_spellings(found)), key=len, reverse=True)
+        self._known = re.compile("|".join(map(_as_pattern, spellings))) if spellings else None
+
+    def mask(self, text: str) -> str:
+        """Also masks what looks like a password, since a backend can have others of its own."""
+        if self._known:
+            text = self._known.sub(MASK, text)
+        for pattern in _IN_ANY_TEXT:
+            text = pattern.sub(rf"\1{MASK}", text)
+        return text
+
+
+def _passwords_in(words: Sequence[str]) -> Iterator[tuple[str, list[tuple[int, int]]]]:
+    for before, word in zip(["", *words], words, strict=False):
+        if _FLAG.fullmatch(before) and word:
+            yield word, [(0, len(word))]
+        else:
+            yield word, [m.span(1) for pattern in _IN_A_SETTING for m in pattern.finditer(word)]
+
+
+def _spellings(texts: Iterable[str]) -> set[str]:
+    return {
+        spelling
+        for text in texts
+        for spelling in (
+            text,
+            text.strip("'\""),
+            unquote(text),
+            quote(text, safe="", errors="replace"),
+            quote_plus(text, errors="replace"),
+            shlex.quote(text).strip("'"),
+            repr(text)[1:-1],
+            repr(f'"{text}')[2:-1],
+            repr(text.encode(errors="replace"))[2:-1],
+            json.dumps(text)[1:-1],
+            json.dumps(text, ensure_ascii=False)[1:-1],
+        )
+        if spelling.strip()
+    }
+
+
+def _as_pattern(spelling: str) -> str:
+    """A short password, such as `mail`, is not looked for inside longer words."""
+    is_short_word = len(spelling) <= _LONGEST_COMMON_WORD and spelling.isalnum()
+    return rf"(?<![^\W_]){spelling}(?![^\W_])" if is_short_word else re.escape(spelling)

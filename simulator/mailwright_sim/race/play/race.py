@@ -1,0 +1,238 @@
+"""The agents of one race and the things that can be done to them. It chooses no order."""
+
+import contextlib
+import socket
+import time
+from collections.abc import Iterable
+from typing import Any, Literal, Self
+
+from mailwright_sim.execution.history import Call, Fault
+from mailwright_sim.execution.programs import Interpreter, Until, addressee
+from mailwright_sim.execution.scenario import Advance, Scenario
+from mailwright_sim.execution.world import World
+from mailwright_sim.protocol import Request
+from mailwright_sim.protocol.errors import AgentDied, BackendError
+from mailwright_sim.race.play.racer import Racer, Retries
+from mailwright_sim.race.schedule import Move
+from mailwright_sim.stepping.decoder import Decoder
+from mailwright_sim.stepping.held import HeldStep
+from mailwright_sim.stepping.linux.descriptors import await_server_hang_up, hang_up
+from mailwright_sim.stepping.step import FaultKind
+
+PROMPT_SECONDS = 2.0
+"""How long a wait for mail may go on once everybody else has finished."""
+
+_UNSEEN_HANG_UP_SECONDS = 0.1
+_OUTSIDE_HISTORY = -1
+
+AbortKind = Literal["deadlock", "livelock", "asleep", "crash", "cleanup"]
+"""`asleep` is a `wait_mail` that goes on, and `cleanup` a failure to close or remove the store."""
+
+
+class ExecutionAborted(Exception):
+    """The execution could not be played to its end."""
+
+    def __init__(self, kind: AbortKind, cause: str, stderr: str = "") -> None:
+        super().__init__(kind, cause, stderr)
+        self.kind, self.cause, self.stderr = kind, cause, stderr
+
+    @classmethod
+    def of(cls, kind: AbortKind, error: BackendError) -> Self:
+        return cls(kind, error.cause, error.stderr)
+
+
+class Race:
+    """The racing part of one execution. A scheduler or a barrier drives it, and fills `moves`."""
+
+    def __init__(
+        self, world: World, interpreter: Interpreter, scenario: Scenario, timeout_seconds: float
+    ) -> None:
+        self.world = world
+        self.faults = scenario.faults
+        self.moves: list[Move] = []
+        self.racers: dict[str, Racer] = {}
+        for name, actions in scenario.agents.items():
+            needs_process = any(action.op != "advance" for action in actions)
+            opening = world.enlist(name) if scenario.race_open and needs_process else []
+            agent = world.agent(name) if needs_process else None
+            self.racers[name] = Racer(name, agent, opening, interpreter.program(actions))
+        self.has_deaths = False
+        self.scheduling_blind_spots: set[str] = set()
+        self._timeout_seconds = timeout_seconds
+        self._stalled_at: float | None = None
+        self._listening: dict[int, Racer] = {}
+        self._dead_connections: list[socket.socket] = []
+        self._unseen_deaths = False
+
+    def blind_spots(self) -> set[str]:
+        return self.scheduling_blind_spots.union(*(each.blind_spots for each in self._decoders()))
+
+    def maps_store(self) -> bool:
+        return any(decoder.maps_store for decoder in self._decoders())
+
+    def _decoders(self) -> list[Decoder]:
+        return [racer.interceptor.decoder for racer in self.racers.values() if racer.interceptor]
+
+    @property
+    def is_stalled(self) -> bool:
+        return self._stalled_at is not None
+
+    def begin(self, racer: Racer, *, hold: bool = False) -> None:
+        """Start a racer's next action."""
+        next_action, self._stalled_at = racer.next_action, None
+        if isinstance(next_action, Advance):
+            self.world.advance(next_action.ms)
+            racer.go_on()
+            return
+        assert isinstance(next_action, Request)
+        assert racer.agent
+        if any(next_action is request for request in racer.opening):
+            racer.call = Call(racer.name, next_action, self.world.now_ms, _OUTSIDE_HISTORY)
+            racer.agent.post(next_action, self.world.now_ms, hold=hold)
+        else:
+            racer.call = self.world.begin(racer.name, next_action, hold=hold)
+        racer.next_action, racer.retries, racer.last_op = None, Retries(), next_action.op
+        racer.is_resting, racer.steps_after_reply = False, 0
+        if racer.interceptor:
+            racer.interceptor.holding = racer.interceptor.skips_sleep = True
+        self._listening[racer.agent.fileno()] = racer
+
+    def let_go(self, racer: Racer, step: HeldStep, fault: FaultKind | None) -> None:
+        assert racer.interceptor
+        if fault:
+            racer.failed_step = step
+            self.world.record(
+                Fault(racer.name, self.world.now_ms, self.world.next_position(), fault)
+            )
+        racer.interceptor.let_go(step, fault)
+
+    def finish(self, racer: Racer) -> None:
+        """Record a racer's reply."""
+        call, reply, failed_step = racer.call, racer.reply, racer.failed_step
+        assert call
+        assert reply
+        opening = call.began == _OUTSIDE_HISTORY
+        if opening:
+            call.result, call.refusal, call.error = reply.ok, reply.refused, reply.error
+        else:
+            self.world.finish(call, reply)
+        if failed_step and _may_hold_something(call, failed_step.verb):
+            self._check_silence(racer)
+            self.kill(racer)
+        elif opening and call.result is None:
+            raise ExecutionAborted(
+                "crash", f"`{call.request.op}` failed: {call.error or call.refusal}"
+            )
+        else:
+            racer.go_on()
+        self._note_progress()
+
+    def kill(self, racer: Racer) -> None:
+        self._listening = {fd: other for fd, other in self._listening.items() if other is not racer}
+        connections = self._connections(racer)
+        self.world.kill(racer.name)
+        for connection in connections:
+            hang_up(connection)
+        self._dead_connections += connections
+        self.has_deaths = True
+        racer.end()
+        self._note_progress()
+
+    def listen(self, seconds: float) -> bool:
+        """Wait for a step or a piece of a reply, and say whether anything happened."""
+        ready = self.world.pool.interceptors.wait(self._listening, seconds)
+        for descriptor in ready or ():
+            if racer := self._listening.get(descriptor):
+                self._read(racer, descriptor)
+        return ready is not None
+
+    def wake_programs(self) -> None:
+        """Let programs that wait for mail go on, if it has come or nothing else is going on."""
+        while waiting := [
+            racer for racer in self.racers.values() if isinstance(racer.next_action, Until)
+        ]:
+            due = [
+                racer
+                for racer in waiting
+                if isinstance(racer.next_action, Until) and racer.next_action.condition()
+            ]
+            if not due and len(waiting) < sum(not racer.done for racer in self.racers.values()):
+                return
+            (due or waiting)[0].go_on()
+
+    def stall(self, kind: Literal["deadlock", "livelock"], places: Iterable[str]) -> None:
+        """Nobody is getting anywhere. Raises ExecutionAborted after too long."""
+        self._stalled_at = self._stalled_at or time.monotonic()
+        stalled_seconds = time.monotonic() - self._stalled_at
+        busy = [racer for racer in self.racers.values() if racer.call]
+        prompt_seconds = min(PROMPT_SECONDS, self._timeout_seconds)
+        if busy and all(racer.waits_for_mail for racer in busy):
+            rested = kind == "livelock" or all(racer.is_asleep() for racer in busy)
+            if stalled_seconds > prompt_seconds and rested:
+                raise ExecutionAborted("asleep", f"{busy[0].name} goes on waiting for mail")
+        elif stalled_seconds > (prompt_seconds if self.has_deaths else self._timeout_seconds):
+            raise ExecutionAborted(kind, "; ".join(places))
+
+    def check_faulted_agents(self) -> None:
+        """After its last reply, an agent that met a fault may still have died or printed."""
+        for racer in self.racers.values():
+            if racer.agent and racer.name in self.world.faulted:
+                self._check_silence(racer)
+                if racer.agent.has_exited():
+                    self._note_exit(racer)
+
+    def end(self, *, kill_the_stuck: bool) -> None:
+        """Stop holding the agents, and wait until servers have seen the dead ones go."""
+        for racer in self.racers.values():
+            if racer.call and kill_the_stuck:
+                self.kill(racer)
+        for racer in self.racers.values():
+            if racer.interceptor and not racer.call:
+                racer.interceptor.stop_holding()
+        while self._dead_connections:
+            await_server_hang_up(self._dead_connections.pop())
+        if self._unseen_deaths:
+            time.sleep(_UNSEEN_HANG_UP_SECONDS)
+
+    def _connections(self, racer: Racer) -> list[socket.socket]:
+        if racer.interceptor and racer.agent and racer.agent.alive:
+            with contextlib.suppress(OSError):
+                return racer.interceptor.borrow_connections()
+        self._unseen_deaths = True
+        return []
+
+    def _read(self, racer: Racer, descriptor: int) -> None:
+        assert racer.agent
+        try:
+            racer.reply = racer.agent.read_reply()
+        except BackendError as error:
+            if not (isinstance(error, AgentDied) and self._note_exit(racer)):
+                self.kill(racer)
+                raise ExecutionAborted.of("crash", error) from None
+        if racer.reply:
+            del self._listening[descriptor]
+
+    def _note_exit(self, racer: Racer) -> bool:
+        if excused := self.world.note_exit(racer.name):
+            self.kill(racer)
+        return excused
+
+    def _check_silence(self, racer: Racer) -> None:
+        assert racer.agent
+        try:
+            racer.agent.check_silence()
+        except BackendError as error:
+            self.kill(racer)
+            raise ExecutionAborted.of("crash", error) from None
+
+    def _note_progress(self) -> None:
+        self._stalled_at = None
+        for racer in self.racers.values():
+            racer.retries = Retries()
+
+
+def _may_hold_something(call: Call[Any], failed_verb: str) -> bool:
+    """After such a failure a live process may keep a lock or lose a claim, so it has to go."""
+    if failed_verb in ("remove", "rename", "ask"):
+        return True
+    return call.error is not None and not addressee(call.request)

@@ -1,0 +1,133 @@
+"""One racing agent: where it is in its program, and whether it could go on."""
+
+from collections import defaultdict
+from collections.abc import Hashable
+from typing import Any
+
+from mailwright_sim.execution.history import Call
+from mailwright_sim.execution.programs import NextAction, Program
+from mailwright_sim.execution.scenario import Advance
+from mailwright_sim.process.agent import Agent
+from mailwright_sim.protocol import Request, WaitMail
+from mailwright_sim.protocol.wire import Reply
+from mailwright_sim.stepping.footprint import Footprint
+from mailwright_sim.stepping.step import Step
+
+_MOVES_THE_CLOCK = Footprint(writes=("clock",))
+"""The order of requests decides each one's `now`, and which of them came first for the judge."""
+_ROUNDS_THAT_MEAN_WAITING = 4
+_SLEEPS_THAT_MEAN_WAITING = 3
+_STEPS_THAT_MEAN_WAITING = 5000
+
+
+class Racer:
+    """An agent in a race. It has a `next_action` between requests, and a `call` during one."""
+
+    def __init__(
+        self, name: str, agent: Agent | None, opening: list[Request[Any]], program: Program[None]
+    ) -> None:
+        self.name = name
+        self.agent = agent
+        self.interceptor = agent.interceptor if agent else None
+        self.call: Call[Any] | None = None
+        self.reply: Reply[Any] | None = None
+        self.blocked = False
+        """It is asleep on something that we cannot see, such as a lock inside a server."""
+        self.failed_step: Step | None = None
+        """The step of this request that we made fail."""
+        self.retries = Retries()
+        self.last_op = ""
+        self.steps_after_reply = 0
+        self.is_resting = False
+        """It has been seen to go quiet after its last reply."""
+        self.opening = opening
+        """Requests that open the store as part of the race, and are no part of the history."""
+        self._program = _after(opening, program)
+        self.next_action: NextAction | None = next(self._program, None)
+
+    @property
+    def done(self) -> bool:
+        return self.next_action is None and self.call is None and not self._step_after_reply()
+
+    @property
+    def waits_for_mail(self) -> bool:
+        return self.call is not None and isinstance(self.call.request, WaitMail)
+
+    def has_stopped(self) -> bool:
+        return (
+            self.reply is not None
+            or bool(self.interceptor and self.interceptor.paused)
+            or self.call is None
+        )
+
+    def is_asleep(self) -> bool:
+        return self.interceptor.is_asleep() if self.interceptor else True
+
+    def go_on(self) -> None:
+        """Tell the program how its last next_action ended, and get the next."""
+        call, self.call, self.reply, self.blocked = self.call, None, None, False
+        self.failed_step = None
+        try:
+            self.next_action = self._program.send(call)
+        except StopIteration:
+            self.next_action = None
+
+    def end(self) -> None:
+        self.next_action = self.call = self.reply = None
+        self.blocked = False
+        if self.interceptor:
+            self.interceptor.paused.clear()
+
+    def next_step(self) -> Step | None:
+        """What it would do next, even if a lock stands in the way."""
+        if self.call:
+            paused = self.interceptor.paused if self.interceptor else []
+            if len(paused) > 1:
+                return min(paused, key=lambda step: (not step.can_go(), step.label))
+            return paused[0] if paused else None
+        if step := self._step_after_reply():
+            return step
+        if isinstance(self.next_action, Request):
+            return Step("begin", self.next_action.op, _MOVES_THE_CLOCK)
+        if isinstance(self.next_action, Advance):
+            return Step("advance", "the clock", _MOVES_THE_CLOCK)
+        return None
+
+    def _step_after_reply(self) -> Step | None:
+        """A step that it makes between requests. One that waits for a lock holds nothing up."""
+        paused = self.interceptor.paused if self.interceptor else []
+        return min(
+            (step for step in paused if step.can_go()), key=lambda step: step.label, default=None
+        )
+
+
+def _after(requests: list[Request[Any]], program: Program[None]) -> Program[None]:
+    yield from (request for request in requests)
+    yield from program
+
+
+class Retries:
+    """Notices that a request is trying one thing over and over, and so is waiting for a peer."""
+
+    def __init__(self) -> None:
+        self._verbs: list[str] = []
+        self._tried_at: defaultdict[Hashable, list[int]] = defaultdict(list)
+        self._sleeps = 0
+
+    def note(self, step: Step, sleeps_before_it: int) -> None:
+        if (key := step.retry_key) is not None:
+            self._tried_at[key].append(len(self._verbs))
+        self._verbs.append(step.verb)
+        self._sleeps += sleeps_before_it
+
+    def would_repeat(self, step: Step, sleeps_before_it: int) -> bool:
+        """Whether this step would start the same round yet again, or follows yet another sleep."""
+        if len(self._verbs) > _STEPS_THAT_MEAN_WAITING:
+            return True
+        if sleeps_before_it and self._sleeps + sleeps_before_it >= _SLEEPS_THAT_MEAN_WAITING:
+            return True
+        earlier = self._tried_at.get(step.retry_key, ())
+        if len(earlier) < _ROUNDS_THAT_MEAN_WAITING:
+            return False
+        first, second, *_ = earlier[-_ROUNDS_THAT_MEAN_WAITING:]
+        return self._verbs[first:second] * _ROUNDS_THAT_MEAN_WAITING == self._verbs[first:]

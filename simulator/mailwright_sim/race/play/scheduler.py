@@ -1,0 +1,251 @@
+"""Plays a race one step at a time, in the order that a chooser picks.
+
+Between two choices exactly one agent runs, from the step that it was let go at until its next step
+or its reply. So the choices are the whole schedule, and the same choices give the same execution.
+Where that fails to hold a blind spot is noted, and the search does not say that it saw everything.
+
+Scheduling is fair. An agent at a lock that is taken cannot be chosen. Nor can one that keeps
+retrying, until another has finished a request or nobody else can go. Only then are sleeps real.
+"""
+
+import time
+from collections.abc import Callable, Iterator
+
+from mailwright_sim.execution.programs import Until
+from mailwright_sim.race.play.race import ExecutionAborted, Race
+from mailwright_sim.race.play.racer import Racer
+from mailwright_sim.race.schedule import Choice, Chooser, Move
+from mailwright_sim.stepping import blind_spots
+from mailwright_sim.stepping.held import HeldStep
+from mailwright_sim.stepping.step import Step
+
+CLOCK_JUMPS_MS = {"clock-forward": 600_000, "clock-back": -600_000}
+
+BeforeMove = Callable[[Race, Move], None]
+
+_REPLY = Step("reply")
+_POLL_SECONDS = 0.002
+_BLOCKED_BY_PEER_SECONDS = 0.025
+_BLOCKED_ALONE_SECONDS = 0.5
+_MOMENT_SECONDS = 0.5
+_RETRY_BURST_STEPS = 32
+_SLEEPS_THAT_MEAN_POLLING = 10
+_TIMER_SECONDS = 0.05
+_MOST_STEPS_AFTER_A_REPLY = 200
+
+
+class Scheduler:
+    """Asks a chooser for each move, and makes it.
+
+    With `detailed`, each move keeps its footprint. `before_move` is shown every move first.
+    """
+
+    def __init__(
+        self,
+        race: Race,
+        chooser: Chooser,
+        *,
+        detailed: bool = False,
+        before_move: BeforeMove | None = None,
+    ) -> None:
+        self._blind_spots = race.scheduling_blind_spots
+        self._race = race
+        self._racers = list(race.racers.values())
+        self._chooser = chooser
+        self._detailed = detailed
+        self._before_move = before_move
+        self._last = ""
+        self._burst = 0
+
+    def play(self) -> None:
+        while not all(racer.done for racer in self._racers):
+            ready, waiting = self._survey()
+            if not ready:
+                continue
+            choice = self._chooser.choose(ready, waiting)
+            if choice.agent not in ready:
+                if self._give_a_moment(self._race.racers[choice.agent]):
+                    continue
+                choice = self._chooser.choose(ready, {})
+            self._move(choice, ready)
+
+    def _survey(self) -> tuple[dict[str, Step], dict[str, Step | None]]:
+        """Who can go and who cannot. If nobody can, this waits a little."""
+        for racer in self._racers:
+            if racer.blocked:
+                self._look_in_on(racer)
+            elif isinstance(racer.next_action, Until):
+                self._blind_spots.add(blind_spots.REACTIVE)
+                self._race.wake_programs()
+        ready, retrying = {}, {}
+        waiting: dict[str, Step | None] = {}
+        for racer in self._racers:
+            if racer.reply:
+                return {racer.name: _REPLY}, {}
+            if (step := racer.next_step()) is None:
+                if racer.call:
+                    waiting[racer.name] = None
+            elif not step.can_go():
+                waiting[racer.name] = step
+            elif (
+                racer.call
+                and racer.interceptor
+                and racer.retries.would_repeat(step, racer.interceptor.sleeps)
+            ):
+                waiting[racer.name] = retrying[racer.name] = step
+            else:
+                ready[racer.name] = step
+        if retrying and len(ready) + len(waiting) > 1:
+            self._blind_spots.add(blind_spots.RETRY_LOOP)
+        if ready and None in waiting.values():
+            self._blind_spots.add(blind_spots.UNSEEN_WAIT)
+        if ready or not waiting:
+            return ready, waiting
+        return self._in_a_stall(retrying, waiting), {}
+
+    def _in_a_stall(
+        self, retrying: dict[str, Step], waiting: dict[str, Step | None]
+    ) -> dict[str, Step]:
+        """Those that retry take turns, each until it sleeps or has had a burst of steps."""
+        self._race.stall("livelock" if retrying else "deadlock", _places(waiting, retrying))
+        self._race.listen(_POLL_SECONDS)
+        if not retrying:
+            return {}
+        names = list(retrying)
+        turn = names.index(self._last) if self._last in names else 0
+        interceptor = self._race.racers[names[turn]].interceptor
+        assert interceptor
+        if self._last in names and (interceptor.sleeps or self._burst > _RETRY_BURST_STEPS):
+            turn = (turn + 1) % len(names)
+        return {names[turn]: retrying[names[turn]]}
+
+    def _move(self, choice: Choice, ready: dict[str, Step]) -> None:
+        race, (name, fault) = self._race, choice
+        racer, step = race.racers[name], ready[name]
+        if fault in CLOCK_JUMPS_MS:
+            race.world.advance(CLOCK_JUMPS_MS[fault])
+        preempts = name != self._last and self._last in ready
+        move = Move(name, step, race.world.now_ms, fault, preempts, call=racer.call)
+        if race.faults:
+            move.possible_faults = tuple(filter(step.admits, race.faults))
+        if self._detailed:
+            move.footprint = step.footprint()
+        if self._before_move:
+            self._before_move(race, move)
+        race.moves.append(move)
+        if step is not _REPLY:
+            self._last, self._burst = name, self._burst + 1 if name == self._last else 0
+        if fault == "kill":
+            race.kill(racer)
+        elif step is _REPLY:
+            race.finish(racer)
+        elif isinstance(step, HeldStep):
+            assert racer.interceptor
+            racer.interceptor.skips_sleep = not race.is_stalled
+            racer.retries.note(step, racer.interceptor.sleeps)
+            if not racer.call:
+                self._note_step_after_reply(racer)
+            race.let_go(racer, step, fault)
+        else:
+            race.begin(racer)
+            move.call, move.now_ms = racer.call, race.world.now_ms
+        self._await_stop(racer)
+        if not racer.call and step.verb != "advance":
+            self._await_rest(racer)
+
+    def _note_step_after_reply(self, racer: Racer) -> None:
+        """One that comes from a timer, after the agent had gone quiet, comes at no fixed moment."""
+        racer.steps_after_reply += 1
+        if racer.is_resting:
+            self._blind_spots.add(blind_spots.AFTER_THE_REPLY)
+            self._race.world.pool.works_after_reply[racer.last_op] = True
+
+    def _await_rest(self, racer: Racer) -> None:
+        """Between requests, let a racer run until it makes another step or goes quiet.
+
+        The first reply to each operation is also followed by a short wait, to see if a timer fires.
+        """
+        interceptor, pool = racer.interceptor, self._race.world.pool
+        if not (interceptor and racer.agent and racer.agent.alive):
+            return
+        if racer.steps_after_reply >= _MOST_STEPS_AFTER_A_REPLY:
+            self._blind_spots.add(blind_spots.AFTER_THE_REPLY)
+            interceptor.stop_holding()
+        deadline = time.monotonic() + _MOMENT_SECONDS
+        while not (interceptor.paused or self._is_quiet(racer)) and time.monotonic() < deadline:
+            self._race.listen(_POLL_SECONDS / 2)
+        if interceptor.paused or racer.is_resting:
+            return
+        racer.is_resting = True
+        if pool.works_after_reply.get(racer.last_op, True):
+            pool.works_after_reply.setdefault(racer.last_op, False)
+            deadline = time.monotonic() + _TIMER_SECONDS
+            while not interceptor.paused and (seconds := deadline - time.monotonic()) > 0:
+                self._race.listen(seconds)
+
+    def _await_stop(self, racer: Racer) -> None:
+        """Let a racer run until its next step or its reply, or until it is seen to be blocked."""
+        began = time.monotonic()
+        while not racer.has_stopped():
+            if self._race.listen(_POLL_SECONDS) and racer.has_stopped():
+                break
+            seconds = time.monotonic() - began
+            if seconds > self._quiet_seconds(racer) and self._is_blocked(racer):
+                racer.blocked = True
+                return
+            if seconds > self._race.world.pool.timeout_seconds:
+                raise ExecutionAborted(
+                    "livelock", f"{racer.name} runs on and never touches the store"
+                )
+        if racer.interceptor and racer.interceptor.helpers:
+            self._blind_spots.add(blind_spots.THREADS)
+        if racer.interceptor and racer.interceptor.steps_in_parallel:
+            # Let its other threads reach their steps too, so that the choice among them repeats.
+            while racer.call and not racer.reply and time.monotonic() < began + _MOMENT_SECONDS:
+                if not self._race.listen(0) and racer.is_asleep() and not self._race.listen(0):
+                    break
+
+    def _quiet_seconds(self, racer: Racer) -> float:
+        """How long a sleeping racer has to be silent before we take it to be blocked."""
+        if racer.waits_for_mail:
+            is_local = (
+                racer.interceptor
+                and blind_spots.IN_A_SERVER not in racer.interceptor.decoder.blind_spots
+            )
+            return 0 if is_local else _BLOCKED_BY_PEER_SECONDS
+        has_rival = racer.interceptor and any(
+            other.call for other in self._racers if other is not racer
+        )
+        return _BLOCKED_BY_PEER_SECONDS if has_rival else _BLOCKED_ALONE_SECONDS
+
+    def _look_in_on(self, racer: Racer) -> None:
+        if not self._is_blocked(racer):
+            racer.blocked = False
+            self._await_stop(racer)
+
+    def _is_blocked(self, racer: Racer) -> bool:
+        """Asleep, or sleeping over and over with no step in between."""
+        polls = racer.interceptor and racer.interceptor.sleeps > _SLEEPS_THAT_MEAN_POLLING
+        return bool(polls or self._is_quiet(racer)) and not racer.has_stopped()
+
+    def _is_quiet(self, racer: Racer) -> bool:
+        """A thread also sleeps while it waits for us to answer a call that is no step."""
+        served = racer.interceptor and racer.interceptor.calls_served
+        if not racer.is_asleep():
+            return False
+        self._race.listen(0)
+        return served == (racer.interceptor and racer.interceptor.calls_served)
+
+    def _give_a_moment(self, racer: Racer) -> bool:
+        deadline = time.monotonic() + _MOMENT_SECONDS
+        while not racer.has_stopped() and (seconds := deadline - time.monotonic()) > 0:
+            self._race.listen(seconds)
+        return racer.has_stopped()
+
+
+def _places(waiting: dict[str, Step | None], retrying: dict[str, Step]) -> Iterator[str]:
+    for name, step in waiting.items():
+        if step is None:
+            yield f"{name} never answers"
+        else:
+            yield f"{name} {'keeps trying to' if name in retrying else 'waits to'} {step.label}"

@@ -1,0 +1,15 @@
+"""Why stepping may have missed a schedule. With any of these, no search is exhaustive."""
+
+IN_A_SERVER = "steps cannot see inside a server"
+IN_MEMORY = "steps cannot see into shared memory"
+ELSEWHERE = "the backend changes files outside its store"
+AFTER_THE_REPLY = "the backend works on its store between requests"
+THREADS = "the backend uses several threads or processes"
+RETRY_LOOP = "an agent retries in a loop"
+UNSEEN_WAIT = "an agent waits for something that is not a step"
+REACTIVE = "the agents react to each other"
+UNREPEATABLE = "the backend does not repeat its steps"
+
+
+def not_stepped(system_call: str) -> str:
+    return f"the backend uses {system_call}, which is not stepped"

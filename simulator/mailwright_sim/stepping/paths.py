@@ -1,0 +1,75 @@
+"""Finds the file that a path leads to, as the kernel does for the thread that gave the path."""
+
+# This runs for every system call of every schedule, where pathlib would cost more than the call.
+# ruff: noqa: PTH115, PTH116, PTH119
+
+import os
+import stat
+from typing import NamedTuple
+
+_MOST_LINKS = 40
+
+
+class Store(NamedTuple):
+    """A path belongs to the store if it has `namespace` in it, as `folder` does."""
+
+    folder: str
+    namespace: str
+
+    def relative(self, path: str) -> str:
+        """A path as people want to see it: from the store's folder on."""
+        _, found, rest = path.partition(self.namespace)
+        return (rest.lstrip("/") or ".") if found else os.path.basename(path)
+
+
+def resolve(path: str, store: Store, thread: int, *, follow_last: bool) -> tuple[str, list[str]]:
+    """The path with no symlink and no `..` in it, and every name that is looked up on the way."""
+    here = store.folder if path.startswith(f"{store.folder}/") else ""
+    parts = [part for part in reversed(path[len(here) :].split("/")) if part]
+    names, links_left = [here] if here else [], _MOST_LINKS
+    while parts:
+        if (part := parts.pop()) in (".", ".."):
+            here = here.rpartition("/")[0] if part == ".." else here
+            continue
+        names.append(name := f"{here}/{part}")
+        target = _link_target(name, thread) if links_left and (parts or follow_last) else None
+        if target is None:
+            here = name
+        else:
+            here, links_left = "" if target.startswith("/") else here, links_left - 1
+            parts += (part for part in reversed(target.split("/")) if part)
+    return here or "/", names
+
+
+def _link_target(name: str, thread: int) -> str | None:
+    if name in ("/proc/self", "/proc/thread-self"):
+        return f"/proc/{thread}"
+    try:
+        return os.readlink(name)
+    except OSError:
+        return None
+
+
+def identify(path: str) -> tuple[int, bool]:
+    """A number for the file's device and inode (0 if it is absent), and whether it is a folder."""
+    try:
+        status = os.stat(path, follow_symlinks=path.startswith("/proc/"))
+    except OSError:
+        return 0, False
+    return status.st_dev << 64 | status.st_ino, stat.S_ISDIR(status.st_mode)
+
+
+def inode_of(path: str) -> int:
+    return identify(path)[0]
+
+
+def read_proc(path: str) -> bytes:
+    """A small file of /proc, which is empty if its thread or descriptor has gone."""
+    try:
+        file = os.open(path, os.O_RDONLY)
+        try:
+            return os.read(file, 8192)
+        finally:
+            os.close(file)
+    except OSError:
+        return b""
