@@ -1,0 +1,65 @@
+"""Flaws that no hand-written check has in mind, and correct backends that must not be accused."""
+
+from fnmatch import fnmatchcase
+
+import pytest
+
+from mailwright_conformance.checks import CheckContext, all_checks
+from mailwright_conformance.model.declared import DeclaredRules
+from mailwright_conformance.results.verdicts import check_verdict
+from mailwright_conformance.runner.planning import planned
+from race_support import on_linux, pool_of
+
+pytestmark = on_linux
+
+
+def results(name, *patterns):
+    with pool_of(name, "flawed_backends") as pool:
+        declared = DeclaredRules.of(pool.profile)
+        return {
+            check.name: check.run_through(CheckContext(pool, 0, 1, declared))
+            for check in all_checks().values()
+            if any(fnmatchcase(check.name, pattern) for pattern in patterns)
+            and planned(check, pool.profile, declared.standing)
+        }
+
+
+@pytest.mark.parametrize(
+    ("name", "check", "rule", "summary"),
+    [
+        ("UnlinksItsLock", "mailbox-comebacks:used", "delivery.once", ""),
+        (
+            "ReadsByCursor",
+            "mailbox-comebacks:used",
+            "delivery.once",
+            "accepted and never delivered",
+        ),
+        ("TakenOverTwice", "mailbox-races:orphaned", "delivery.once", "twice: to two and to one"),
+        ("ForgetsItsCursor", "mailbox-kills", "delivery.once", "Message 'old' was delivered twice"),
+        ("DismissesUnlocked", "mailbox-races:pending", "delivery.once", ""),
+        ("IgnoresShortWrites", "mailbox-faults", "fault.honest", ""),
+        ("OneReaderThatLoses", "mailbox-races:used", "delivery.once", "never delivered"),
+        ("SortsAsText", "mailbox-long", "order.fifo", "overtook"),
+        ("ComparesChecksums", "mailbox-text", "delivery.once", "was taken for another one"),
+        ("DecodesInChunks", "mailbox-text", "text.exact", "arrived with another body"),
+    ],
+)
+def test_a_flaw_is_found_and_told_in_a_plain_sentence(name, check, rule, summary):
+    failures = results(name, check)[check].failures
+    [first, *_] = [failure for failure in failures if rule in failure.rules]
+    assert summary in first.violation.summary
+    assert (first.by_chance, bool(first.example.replay)) == (False, True)
+
+
+@pytest.mark.parametrize(
+    ("name", "patterns"),
+    [
+        ("FragileAtOpen", ["failing-disk"]),
+        ("OneReader", ["claimers", "crowd", "mailbox-races:*", "mailbox-comebacks:*"]),
+        ("ExpiringLock", ["killed-*", "mailbox-kills", "mailbox-recoveries:*"]),
+    ],
+)
+def test_a_correct_backend_is_not_accused(name, patterns):
+    found = results(name, *patterns)
+    verdicts = {check_verdict(result) for result in found.values()}
+    assert verdicts - {"inapplicable"} == {"pass"}, found
