@@ -38,6 +38,15 @@ SIDES = {
     "_common/safe_text.py": {"mailbox", "sessions"},
     **{f"sessions/_rules/{name}.py": {"sessions"} for name in SESSION_RULES},
 }
+# No operation of the protocol reaches these, so the reference's own tests judge them.
+OUTSIDE_THE_PROTOCOL = {
+    "rules.py:job_batch_size",
+    "rules.py:postponed",
+    "rules.py:released",
+    "retention.py:MIGRATION_GRACE_MS",
+    "turns.py:hand_over_notices",
+    "turns.py:take_back_notices",
+}
 # A pure rule does the same in every schedule, so races would add much time and few kills.
 SEQUENTIAL = {workload.name for workload in WORKLOADS}
 CHECKS = [c for c in all_checks().values() if not c.searching or c.name in SEQUENTIAL]
@@ -116,7 +125,7 @@ def judge_all(package, pattern):
     places = {}
     for file in SIDES:
         for mutant in mutants_of(package, file):
-            if fnmatchcase(mutant.place, pattern):
+            if fnmatchcase(mutant.place, pattern) and mutant.place not in OUTSIDE_THE_PROTOCOL:
                 places.setdefault(mutant.place, []).append(mutant)
     with ProcessPoolExecutor() as workers:
         for results in workers.map(fates, [package] * len(places), places.values()):
