@@ -11,7 +11,7 @@ import selectors
 import socket
 
 from mailwright._common import deadline
-from mailwright._common.errors import StoreError
+from mailwright._common.errors import StoreError, StoreTimeout
 from mailwright._common.system import fork
 from mailwright._stores.postgres.client.address import Address
 from mailwright._stores.postgres.client.connection import Connection
@@ -37,8 +37,12 @@ class Listener:
         """Listen for this watch, on a new connection if need be, and pass on what has come."""
         with self._mutex.held(deadline.seconds()):
             self._watches.add(watch)
-            with contextlib.suppress(StoreError):
+            try:
                 self._catch_up()
+            except StoreTimeout:
+                raise
+            except StoreError:
+                pass  # The connection is lost, and there is time for another.
             if not self._connection or self._connection.closed:
                 self._connection, self._channels = self._pool.connect(address), set()
                 for each in list(self._watches):
