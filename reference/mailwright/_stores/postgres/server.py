@@ -21,8 +21,11 @@ class Server:
     def join(cls, address: Address, user: object) -> "Server":
         """The one for this address's database and login, kept open until `user` leaves."""
         server = _servers.setdefault(address.conninfo, cls())
-        server._users.add(user)
+        server.add_user(user)
         return server
+
+    def add_user(self, user: object) -> None:
+        self._users.add(user)
 
     def leave(self, user: object) -> None:
         self._users.discard(user)
