@@ -23,7 +23,7 @@ from mailwright._mailbox.run import Run
 from mailwright._stores.registry import STORES
 
 TIME_LIMIT_SECONDS = 5
-_STORE_SECONDS = 3  # Less, so that there is time to say who holds the store.
+_REPORTING_SECONDS = 2  # Waits end this much sooner, to leave time to say who holds the store.
 _LARGEST_EVENT_BYTES = 64 * 2**20
 
 
@@ -61,7 +61,7 @@ def _answer(name: str, event: str) -> None:
     console.check_stdout()
     reply = _Reply()
     try:
-        with deadline.within(_STORE_SECONDS):
+        with deadline.within(TIME_LIMIT_SECONDS - _REPORTING_SECONDS):
             _serve(name, event, reply)
     except MailwrightError as error:
         if reply.sent:

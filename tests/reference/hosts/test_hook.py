@@ -129,7 +129,10 @@ def test_a_host_that_has_gone_gets_no_mail_confirmed(mailbox, configure, command
     assert (process.wait(), statuses()) == (1, ["pending"])
 
 
-def test_eight_hooks_deliver_each_message_once(each_store, mailbox, configure, command, spawn):
+def test_eight_hooks_deliver_each_message_once(
+    each_store, mailbox, configure, command, spawn, monkeypatch
+):
+    monkeypatch.setenv("MAILWRIGHT_TIMEOUT_SECONDS", "120")
     configure(inbound="accept")
     ids = [mailbox.send("chat", f"{number:4000}", sender="a").id for number in range(14)]
     # On a busy machine a hook gives up, and leaves its share for the next event.
