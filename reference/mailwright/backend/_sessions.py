@@ -2,11 +2,12 @@
 
 import contextlib
 from abc import abstractmethod
+from collections.abc import Iterator
 from datetime import datetime
 from random import Random
 from typing import Any, TypeVar
 
-from mailwright._common.errors import MailwrightError, Refused
+from mailwright._common.errors import MailwrightError, Refused, StoreError
 from mailwright._common.taints import Taint
 from mailwright._stores.interface.store import Store
 from mailwright.sessions import Arrivals, Landed, Reading, Sessions, Turn, Waiting
@@ -14,6 +15,19 @@ from mailwright.sessions._records import Kind
 
 Result = dict[str, Any]
 A = TypeVar("A", bound=Arrivals)
+
+
+@contextlib.contextmanager
+def _as_host() -> Iterator[None]:
+    """Translate the two refusals of a host's calls that the protocol has no code for."""
+    try:
+        yield
+    except Refused as refused:
+        if refused.refusal == "not-host":  # Its connection was lost, which is an error there.
+            raise StoreError(refused.reason) from None
+        if refused.refusal == "deleted":
+            raise Refused("unreachable", refused.reason) from None
+        raise
 
 
 class SessionOperations:
@@ -53,13 +67,16 @@ class SessionOperations:
     def connect(self, session: str, on: bool) -> None:
         self._sessions.connect(session, on)
 
+    @_as_host()
     def begin_turn(self, session: str, prompt: str | None) -> Turn:
         return self._told(session, self._sessions.hosted(session).begin_turn(prompt))
 
+    @_as_host()
     def wake(self, session: str) -> Turn | Result:
         turn = self._sessions.hosted(session).wake()
         return self._told(session, turn) if turn else {"started": False}
 
+    @_as_host()
     def step(self, session: str) -> Arrivals:
         return self._told(session, self._sessions.hosted(session).step())
 
@@ -70,15 +87,19 @@ class SessionOperations:
         except Refused as refused:  # The protocol has one code for all causes.
             raise Refused("claim-lost", refused.reason) from None
 
+    @_as_host()
     def ask(self, session: str) -> None:
         self._sessions.hosted(session).ask()
 
+    @_as_host()
     def human_input(self, session: str) -> None:
         self._sessions.hosted(session).human_input()
 
+    @_as_host()
     def settle(self, session: str, answer: str) -> None:
         self._sessions.hosted(session).settle(answer)
 
+    @_as_host()
     def finish(self, session: str, answer: str, failed: bool) -> None:
         self._sessions.hosted(session).finish(answer, failed=failed)
 
