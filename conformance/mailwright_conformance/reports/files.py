@@ -39,7 +39,7 @@ def write_reports(tally: Tally, beside: str | None = None) -> tuple[list[Path], 
         except OSError as error:
             errors.append(OSError(error.errno, error.strerror, str(path)))
 
-    beside = settings.json or settings.html or settings.junit or beside
+    beside = next(filter(None, (getattr(settings, name) for name in FORMATS)), beside)
     folder = settings.replays or (beside and Path(beside).with_name("mailwright-replays"))
     replays: Replays = {}
     for check, failure in tally.failures:

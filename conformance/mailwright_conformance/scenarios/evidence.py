@@ -1,4 +1,4 @@
-"""Whether a search that found nothing has shown anything: it has to have met the store's writes."""
+"""A search with no failure passes only if the harness saw the backend write to its store."""
 
 import contextlib
 import functools

@@ -1,8 +1,7 @@
 """Keeps passwords out of all that the harness shows or saves.
 
-A password reaches the harness in the backend's settings, and comes back in whatever the backend
-says. The first are shown only through `masked_settings`. The second passes through `Secrets.mask`
-as it leaves the backend's process, before anything can cut it short, quote it or wrap it.
+A backend's settings are shown only through `masked_settings`. Its output passes through
+`Secrets.mask` as it leaves the process, before anything can cut it short, quote it or wrap it.
 """
 
 import json

@@ -1,4 +1,4 @@
-"""The steps that are held system calls: on files, on locks, and to a server."""
+"""Paused system calls as steps: what each touches, and which faults can strike it."""
 
 # This runs for every system call of every schedule, where pathlib would cost more than the call.
 # ruff: noqa: PTH120

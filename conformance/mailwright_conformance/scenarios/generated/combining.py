@@ -1,4 +1,4 @@
-"""Combines a start state's operations into races, fault sweeps and recoveries."""
+"""Builds scenarios from a start state: one operation alone, several racing, or two after a kill."""
 
 import itertools
 from collections.abc import Callable, Iterator, Sequence

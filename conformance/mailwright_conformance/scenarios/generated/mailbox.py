@@ -1,4 +1,4 @@
-"""The start states and operations of a mailbox. Nearly all mail goes to `chat`."""
+"""The start states and operations from which mailbox races are made. Most use recipient `chat`."""
 
 from collections.abc import Callable
 from typing import Any

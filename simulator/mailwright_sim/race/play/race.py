@@ -1,4 +1,4 @@
-"""The agents of one race and the things that can be done to them. It chooses no order."""
+"""Holds one race's agents, and steps or kills them on request. The scheduler picks the order."""
 
 import contextlib
 import socket

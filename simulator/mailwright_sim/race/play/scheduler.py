@@ -2,7 +2,7 @@
 
 Between two choices exactly one agent runs, from the step that it was let go at until its next step
 or its reply. So the choices are the whole schedule, and the same choices give the same execution.
-Where that fails to hold a blind spot is noted, and the search does not say that it saw everything.
+If an agent may act outside that control, a blind spot is noted and the search is not exhaustive.
 
 Scheduling is fair. An agent at a lock that is taken cannot be chosen. Nor can one that keeps
 retrying, until another has finished a request or nobody else can go. Only then are sleeps real.
