@@ -83,6 +83,10 @@ def generate(new_machine: Callable[[], Machine], seed: int, executions: int) -> 
     factory: Any = hypothesis.seed(seed)(lambda: new_machine())
     try:
         run_state_machine_as_test(factory, settings=settings)
-    except Stop as stop:
+    except (Stop, hypothesis.errors.Flaky) as error:
+        # Hypothesis objects if an execution stops where an earlier one with the same draws went on.
+        stop = error if isinstance(error, Stop) else error.__context__
+        if not isinstance(stop, Stop):
+            raise
         if stop.error:
             raise stop.error from None
