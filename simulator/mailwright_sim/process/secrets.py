@@ -14,6 +14,8 @@ MASK = "***"
 
 _NAME = r"(?:password|passwd|secret|token)"
 _QUOTED = r"""'(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*\""""
+_HARMLESS_KEY = r"(?:user|host|port|db|dbname|database|schema|options|ssl\w*|\w+_\w+)"
+"""Any other `&key=` after a password may be a part of it."""
 _FLAG = re.compile(rf"--?[\w.-]*{_NAME}", re.IGNORECASE)
 _IN_A_SETTING = [
     re.compile(pattern, re.IGNORECASE | re.DOTALL)
@@ -21,6 +23,7 @@ _IN_A_SETTING = [
         rf"\A[\w.-]*{_NAME}=(.+)",
         r"://[^/\s:@]*:(.+)@",
         rf"{_NAME}\s*=\s*({_QUOTED}(?!\S)|.+?(?=[&;\s]\w+=|\Z))",
+        rf"{_NAME}\s*=\s*({_QUOTED}(?!\S)|.+?(?=[&;\s]{_HARMLESS_KEY}=|\Z))",
     )
 ]
 _IN_ANY_TEXT = [
