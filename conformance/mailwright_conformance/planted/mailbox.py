@@ -108,6 +108,11 @@ Flaw("taint-not-merged", "taint.merge", "Mail does not taint its receiver.").ove
 Flaw("newest-taint-wins", "taint.merge", "New taint replaces the old.").overrides(
     Conversation, "add", lambda real, self, new: real(_forgetting(self), new)
 )
+Flaw("redelivery-is-clean", "taint.merge", "Mail that comes again does not taint.").overrides(
+    Run,
+    "_add_taint_of",
+    lambda real, self, deliveries: real(self, [d for d in deliveries if not d.message.redelivery]),
+)
 Flaw("unstamped-is-clean", "taint.unknown", "A send from outside a run is clean.").overrides(
     rules, "stamp", lambda _, taint: taint or Taint()
 )

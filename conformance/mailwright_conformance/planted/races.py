@@ -40,8 +40,16 @@ def _without_the_lock(real: _Real, *args: Any, **kwargs: Any) -> Any:
         disk.make_folder(path)
         return Descriptor(lambda: os.open(os.devnull, os.O_RDONLY))
 
-    # Others' drafts are safe to sweep away only under the lock.
-    with _swapped(disk, "lock_folder", no_lock), _swapped(disk, "discard", lambda _: None):
+    def on_own_draft(act: _Real) -> _Real:
+        return lambda path, *rest: act(str(path).replace(".tmp", f".{os.getpid()}"), *rest)
+
+    # Only under the lock can writers share a draft's name, or sweep away each other's drafts.
+    with (
+        _swapped(disk, "lock_folder", no_lock),
+        _swapped(disk, "discard", lambda _: None),
+        _swapped(disk, "write_synced", on_own_draft(disk.write_synced)),
+        _swapped(disk, "rename", on_own_draft(disk.rename)),
+    ):
         return real(*args, **kwargs)
 
 

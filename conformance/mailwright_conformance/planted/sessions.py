@@ -1,5 +1,7 @@
 """Bugs in what sessions see of each other and how their mail lands, that show without a race."""
 
+import time
+
 from mailwright import Taint
 from mailwright.sessions._operations import delivery, starting
 from mailwright.sessions._rules import limits, reach, reading, retention, turns, wording
@@ -87,6 +89,9 @@ Flaw("kept-91-days", "ledger.retention", "A month goes a day late.").shifts(
 )
 Flaw("kept-89-days", "ledger.retention", "A month goes a day early.").shifts(
     retention, "LEDGER_DAYS", -1
+)
+Flaw("month-in-local-time", "ledger.retention", "Months turn at local midnight.").overrides(
+    retention, "month_of", lambda _, now_ms: time.strftime("%Y-%m", time.localtime(now_ms / 1000))
 )
 Flaw("session-mail-is-clean", "taint.sessions", "Session mail carries no taint.").overrides(
     turns, "hand_over", lambda real, session, mail, _: real(session, mail, Taint())

@@ -110,13 +110,14 @@ def take(state: Mailboxes, at: Moment, request: Claim, delivery: Delivery) -> No
 
 
 def take_unseen(state: Mailboxes, at: Moment, request: Claim) -> None:
-    """A claim that was killed or hit by a fault may have taken any message, or put it back."""
+    """A claim that was killed, failed or met a fault may have taken any message, or put it back."""
+    may_put_back = at.faulted or (isinstance(at.event, Call) and at.event.error is not None)
 
     def outcomes(fate: Fate) -> set[Fate]:
         if fate.status != "pending":
             return {fate}
         taken = {_fate_once_claimed(state, at, request, fate)} if at.unknown else set()
-        return {fate, *taken, *(state.after_failed_handover(fate) if at.faulted else ())}
+        return {fate, *taken, *(state.after_failed_handover(fate) if may_put_back else ())}
 
     state.move_all(at, outcomes, _recipient(state, request))
     if request.run is not None:
