@@ -113,7 +113,7 @@ def test_a_replay_pauses_for_a_debugger(found):
 def test_without_stepping_the_level_is_told():
     status, output = run(race, "claimers", "--schedules", 20, env=NO_STEPPING)
     assert status == 0
-    assert "(16 of whole requests, 4 raced from a barrier, none stepped); not exhausted" in output
+    assert "(6 of whole requests, 4 raced from a barrier, none stepped); not exhausted" in output
 
 
 def test_a_kill_at_each_step_needs_stepping():

@@ -48,8 +48,8 @@ def test_each_planted_race_is_replayed_whatever_steps_come_before_it(
 ):
     """The bug is recorded with five harmless steps at the start of each request."""
     monkeypatch.setenv("PYTHONPATH", ENVIRONMENT["PYTHONPATH"])
-    monkeypatch.setenv("PADDED_BUG", name)
-    padded, path = "python:padded_reference:backend", tmp_path / "replay.toml"
+    monkeypatch.setenv("PLANTED_BUG", name)
+    padded, path = "python:planted_variants:padded", tmp_path / "replay.toml"
     with backends.open_pool(backends.resolve(padded, {"steps": "5"}), 0) as pool:
         context = CheckContext(pool, 0, 1, DeclaredRules.of(pool.profile))
         path.write_text(all_checks()[PLANTED_RACES[name]].run(context).failures[0].example.replay)
