@@ -267,16 +267,6 @@ class ReadsByCursor(Sound):
         return int((self.folder / name).read_text() or 0) if (self.folder / name).exists() else 0
 
 
-class ForgetsItsCursor(ReadsByCursor):
-    """The cursor is rewritten in place, so a kill empties it and old mail comes back."""
-
-    claims = ("delivery.once", "crash.send")
-
-    def send(self, sender, body):
-        with self.locked("sending"):
-            return super().send(sender, body)
-
-
 class TakenOverTwice(Sound):
     """Whoever finds a claim's lease run out takes it over, with no lock."""
 
@@ -342,6 +332,53 @@ class _ByRecipient(Sound):
         self.data = self.folder / f"to-{recipient}"
         self.data.mkdir(exist_ok=True)
         return super().claim()
+
+
+class ForgetsItsCursor(_ByRecipient):
+    """The cursor is rewritten in place, so a kill empties it and old mail comes back."""
+
+    claims = ("delivery.once", "crash.send")
+
+    def take(self):
+        cursor, messages = self.data / "cursor", self.load()
+        start = int(cursor.read_text() or 0) if cursor.exists() else 0
+        cursor.write_text(str(len(messages)))
+        return {"messages": messages[start:]}
+
+
+class KeepsATornLine(_ByRecipient):
+    """It appends lines, and passes over a damaged one. The next line is glued to half a line."""
+
+    claims = ("delivery.once", "crash.send", "crash.unblocked", "fault.honest")
+
+    def send(self, sender, to, body, now):
+        line = json.dumps({"id": f"m{now}", "sender": sender, "body": body}) + "\n"
+        with self.locked(), (self.folder / f"to-{to}").open("a") as log:
+            log.write(line)
+        return {"id": f"m{now}"}
+
+    def claim(self, recipient):
+        log, messages = self.folder / f"to-{recipient}", []
+        with self.locked(), contextlib.suppress(FileNotFoundError):
+            for line in log.read_text().splitlines():
+                with contextlib.suppress(ValueError):
+                    messages.append(json.loads(line))
+            log.unlink()
+        return {"messages": messages}
+
+
+class CompactsInPlace(_ByRecipient):
+    """Every tenth send also rewrites the file, and does so in place."""
+
+    claims = ("delivery.once", "crash.send", "crash.unblocked")
+
+    def send(self, sender, to, body, now):
+        sent = super().send(sender, to, body, now)
+        with self.locked(), (self.folder / "sends").open("a") as tally:
+            if tally.write("x") and tally.tell() % 10 == 0:
+                for path in sorted(self.folder.glob("to-*/mail")):
+                    path.write_text(path.read_text())
+        return sent
 
 
 class ComparesChecksums(_ByRecipient):

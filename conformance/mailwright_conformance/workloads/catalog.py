@@ -8,7 +8,7 @@ from typing import NamedTuple
 from mailwright_conformance.rules import Side
 from mailwright_conformance.workloads.machines import guards, mailbox, sessions
 from mailwright_conformance.workloads.machines.base import Machine
-from mailwright_conformance.workloads.tours import scale, text
+from mailwright_conformance.workloads.tours import scale, statuses, text
 from mailwright_conformance.workloads.tours.mailbox_story import MailboxStory
 from mailwright_conformance.workloads.tours.session_story import SessionStory
 from mailwright_conformance.workloads.tours.tour import Tour
@@ -128,6 +128,7 @@ WORKLOADS = (
     _touring("session-text", "sessions", text.SESSIONS, "land.idle"),
     _touring("mailbox-pairs", "mailbox", MailboxStory.tours, "delivery.once"),
     _touring("session-pairs", "sessions", SessionStory.tours, "land.idle"),
+    _touring("mailbox-statuses", "mailbox", statuses.MAILBOX, "delivery.once"),
     _touring("mailbox-long", "mailbox", scale.MAILBOX_LONG, "delivery.once"),
     _touring("mailbox-deep", "mailbox", scale.MAILBOX_DEEP, "delivery.once"),
     _touring("session-scale", "sessions", scale.SESSIONS, "land.held"),

@@ -55,6 +55,16 @@ def dead_receivers_claim_is_offered_again(m: MailboxDriver) -> None:
     m.expect_mail([], agent="rival")
 
 
+@check("crash.handover", edition=2)
+def survivor_is_offered_a_dead_receivers_claim(m: MailboxDriver) -> None:
+    """The survivor has looked at the mailbox before the death, and no process opens it after."""
+    m.need("confirm")
+    m.expect_mail([])
+    sent = m.send()
+    m.claim_one(agent="doomed")
+    _expect_redelivery(m, _claim_after_death(m, "doomed", RECEIVER), sent)
+
+
 @check("crash.handover")
 def live_receiver_keeps_its_claim(m: MailboxDriver) -> None:
     m.need("confirm")

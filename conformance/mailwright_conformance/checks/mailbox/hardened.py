@@ -1,16 +1,28 @@
 """Order, damaged records, awkward text and waiting."""
 
 import time
+from collections.abc import Callable
 
 from mailwright_conformance.checks.mailbox.driver import PERSON, RECEIVER, MailboxDriver, check
 from mailwright_conformance.checks.texts import AWKWARD, INVALID, try_forged_field, try_forgeries
 from mailwright_conformance.limits import DAY_MS, FAILED_HANDOVERS, SECOND_MS
 from mailwright_sim.execution.history import Call
-from mailwright_sim.protocol import Claimed, Release, Retry, Send, Tamper, WaitMail
+from mailwright_sim.protocol import (
+    Claimed,
+    Confirm,
+    Dismiss,
+    Release,
+    Retry,
+    Send,
+    Tamper,
+    WaitMail,
+)
 from mailwright_sim.show.events import tell_outcome
 
 _WAIT_MS = 5 * SECOND_MS
 _STEPS_MS = {"standing": 0, "stepping-back": -7 * SECOND_MS}
+_NEIGHBOURS = {"alone": (0, 0), "first": (0, 1), "last": (1, 0)}
+_ENDINGS = {"confirm": Confirm, "release": Release, "dismiss": Dismiss}
 
 
 def _expect_in_order(m: MailboxDriver, sent: list[str]) -> None:
@@ -75,6 +87,16 @@ def garbage_is_reported_once(m: MailboxDriver) -> None:
     m.expect("unreadable records reported", _reported_unreadable(m), 1)
 
 
+@check("store.poison", each=_NEIGHBOURS, edition=2)
+def garbage_is_reported_once_wherever_it_lies(m: MailboxDriver, around: tuple[int, int]) -> None:
+    m.need_room("pending_cap", 2)
+    before, damaged, after = m.send_many(around[0]), m.send(), m.send_many(around[1])
+    m.ok(PERSON, Tamper("chat", damaged, "garbage"))
+    m.expect_mail(before + after)
+    m.expect_mail([m.send()], agent="rival")
+    m.expect("unreadable records reported", _reported_unreadable(m), 1)
+
+
 @check("store.poison")
 def stored_fields_redirect_nothing(m: MailboxDriver) -> None:
     first, damaged, last = m.send_many(3)
@@ -83,6 +105,24 @@ def stored_fields_redirect_nothing(m: MailboxDriver) -> None:
     m.require({first, last} <= set(got) and len(got) <= 3, "the mail around it, once", got)
     m.expect_mail([], agent="rival")
     m.expect("files written", m.files_named("escaped") + m.files_named("elsewhere"), [])
+    m.expect_mail([], "elsewhere")
+
+
+@check("store.poison", each=_ENDINGS, edition=2)
+def stored_fields_steer_no_later_write(
+    m: MailboxDriver, end: type[Confirm | Release | Dismiss]
+) -> None:
+    damaged = m.send()
+    m.need(end("chat", damaged).op)
+    m.ok(PERSON, Tamper("chat", damaged, "redirect"))
+    if end is Dismiss:
+        m.call(PERSON, Dismiss("chat", damaged))
+    for _ in range(FAILED_HANDOVERS):
+        for message in m.claim():
+            m.call(RECEIVER, end("chat", message.id))
+    m.expect("files written", m.files_named("escaped") + m.files_named("elsewhere"), [])
+    if m.world.offers("list_mail"):
+        m.expect("mail on file for elsewhere", m.on_file("elsewhere"), {})
     m.expect_mail([], "elsewhere")
 
 
@@ -135,6 +175,8 @@ def reply_to_cannot_forge_an_envelope(m: MailboxDriver) -> None:
 )
 def wait_follows_what_can_be_claimed(m: MailboxDriver, after: str) -> None:
     m.need(after)
+    if after == "retry":
+        m.need_rule("crash.handover")
     sent = m.send()
     for _ in range({"release": 1, "retry": FAILED_HANDOVERS}.get(after, 0)):
         m.claim_one()
@@ -151,19 +193,36 @@ def wait_follows_what_can_be_claimed(m: MailboxDriver, after: str) -> None:
     m.expect("mail, none of it pending", m.ok("rival", WaitMail("chat", 1)).mail, False)
 
 
+def _expect_wait_to_end(m: MailboxDriver, meanwhile: Callable[[], object] | None) -> None:
+    began = time.monotonic()
+    wait = m.world.begin(RECEIVER, WaitMail("chat", _WAIT_MS))
+    if meanwhile:
+        # This short wait gives the receiver's wait time to block.
+        m.expect("mail, with none pending", m.ok("sender1", WaitMail("chat", 50)).mail, False)
+        meanwhile()
+    m.world.finish(wait)
+    m.require(wait.result and wait.result.mail, "the wait finds the mail", tell_outcome(wait))
+    timed_out = time.monotonic() - began >= _WAIT_MS / SECOND_MS
+    m.require(not timed_out, "the wait ends when the mail comes", "it ran until its timeout")
+
+
 @check("wake.never-missed", each={"before": True, "during": False})
 def wait_ends_when_mail_comes(m: MailboxDriver, before: bool) -> None:
     m.expect("mail, in an empty mailbox", m.ok(RECEIVER, WaitMail("chat", 1)).mail, False)
     m.send(to="other", agent="sender1")
     if before:
         m.send(agent="sender1")
-    began = time.monotonic()
-    wait = m.world.begin(RECEIVER, WaitMail("chat", _WAIT_MS))
-    if not before:
-        # This short wait gives the receiver's wait time to block.
-        m.expect("mail, in an empty mailbox", m.ok("sender1", WaitMail("chat", 50)).mail, False)
-        m.send(agent="sender1")
-    m.world.finish(wait)
-    m.require(wait.result and wait.result.mail, "the wait finds the mail", tell_outcome(wait))
-    timed_out = time.monotonic() - began >= _WAIT_MS / SECOND_MS
-    m.require(not timed_out, "the wait ends when the mail comes", "it ran until its timeout")
+    _expect_wait_to_end(m, None if before else lambda: m.send(agent="sender1"))
+
+
+@check("wake.never-missed", each={"release": Release, "retry": Retry}, edition=2)
+def wait_ends_when_mail_comes_back(m: MailboxDriver, action: type[Release | Retry]) -> None:
+    sent = m.send()
+    m.need("release", action("chat", sent).op)
+    m.claim_one(agent="sender1")
+    if action is Retry:
+        m.need_rule("crash.handover")
+        for _ in range(FAILED_HANDOVERS):
+            m.ok("sender1", Release("chat", sent))
+            m.claim(agent="sender1")
+    _expect_wait_to_end(m, lambda: m.ok("sender1", action("chat", sent)))

@@ -7,7 +7,8 @@ from dataclasses import dataclass, field
 from msgspec.structs import replace
 
 from mailwright_sim.execution.scenario import Action, Scenario
-from mailwright_sim.protocol import LimitName, Profile
+from mailwright_sim.process.pool import Pool
+from mailwright_sim.protocol import LimitName
 from mailwright_sim.stepping.step import FaultKind
 
 RACERS = ("one", "two", "three")
@@ -49,7 +50,7 @@ class State:
 
     name: str
     rule: str
-    build: Callable[[Profile], Start]
+    build: Callable[[Pool], Start]
 
 
 Cast = Sequence[Sequence[Operation]]
@@ -57,7 +58,8 @@ Cast = Sequence[Sequence[Operation]]
 
 
 def alone(start: Start) -> Iterator[Cast]:
-    return ([[op]] for op in start.own if op.only_against is None)
+    writers = (op for op in start.common if not op.only_reads)
+    return ([[op]] for op in (*start.own, *writers) if op.only_against is None)
 
 
 def pairs(start: Start) -> Iterator[Cast]:
@@ -83,13 +85,24 @@ def scenario_of(start: Start, cast: Cast, faults: Sequence[FaultKind]) -> Scenar
     bound = [name for names in owners for name in names]
     if any(len(names) > 1 for names in owners) or len(bound) > len(set(bound)):
         return None
-    free = (name for name in RACERS if name not in bound)
+    holders = {action.by for action in start.setup}
+    bystanders_first = sorted(RACERS, key=lambda name: name in holders)
+    free = (name for name in bystanders_first if name not in bound)
     agents = {}
     for names, operations in zip(owners, cast, strict=True):
         name = names.pop() if names else next(free)
         tagged = (op.actions(f"{name}-{n}") for n, op in enumerate(operations, 1))
         agents[name] = [action for actions in tagged for action in actions]
-    scenario = Scenario("", agents, setup=start.setup, after=start.after, limits=start.limits)
+    after = start.after
+    if len(agents) == 1:
+        # A caller whose send was killed, or failed, sends the same again. Time passes before
+        # `after`, so between sessions a racer does that, while the duplicate window is open.
+        [actions] = agents.values()
+        sends = [each for each in actions if each.op == "send" and "run" not in each.fields]
+        after = after + [replace(send, by="first") for send in sends]
+        if messages := [each for each in actions if each.op == "send_message"]:
+            agents[next(free)] = messages
+    scenario = Scenario("", agents, setup=start.setup, after=after, limits=start.limits)
     return replace(scenario, faults=list(faults))
 
 

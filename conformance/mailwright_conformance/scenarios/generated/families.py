@@ -4,6 +4,7 @@ import itertools
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 
 from msgspec.structs import replace as amend
 
@@ -15,10 +16,9 @@ from mailwright_conformance.scenarios.generated.combining import Cast, Start, St
 from mailwright_conformance.scenarios.searching import executor_for, result_of_searches
 from mailwright_sim.execution.scenario import Scenario
 from mailwright_sim.process.pool import Pool
-from mailwright_sim.protocol import Profile
 from mailwright_sim.race.executor import Level
 from mailwright_sim.race.search.explore import Budget, Search
-from mailwright_sim.race.search.faults import FaultSite, SiteFilter
+from mailwright_sim.race.search.faults import FaultSite
 from mailwright_sim.stepping.step import IO_FAULTS, FaultKind
 
 _MANY = 10_000
@@ -41,13 +41,13 @@ class Family:
     """For all scenarios together. One with nothing left to try leaves more for the others."""
     faults: tuple[FaultKind, ...] = ()
 
-    def scenarios(self, profile: Profile) -> list[Scenario]:
+    def scenarios(self, pool: Pool) -> list[Scenario]:
         """Raises Inapplicable if there are none."""
         usable, lacks = [], ["the backend offers too little"]
         for state in self.states:
             try:
-                for scenario in self._from(state, profile):
-                    if lack := scenario.unmet(profile):
+                for scenario in self._from(state, pool):
+                    if lack := scenario.unmet(pool.profile):
                         lacks.append(lack)
                     else:
                         usable.append(scenario)
@@ -60,10 +60,15 @@ class Family:
     def search(self, pool: Pool, seed: int, effort: int, declared: DeclaredRules) -> CheckResult:
         """The scenarios take turns, a schedule at a time, so that the simplest are tried in all."""
         level: Level | None = "steps" if self.faults else None
-        sites = _novel_sites(effort) if self.budget.sweep else None
+        scenarios = self.scenarios(pool)
+        sites = _NovelSites(effort, scenarios[0])
         searches = [
-            Search(executor_for(pool, scenario, seed, level, declared), self.budget, sites=sites)
-            for scenario in self.scenarios(pool.profile)
+            Search(
+                executor_for(pool, scenario, seed, level, declared),
+                self.budget,
+                sites=partial(sites.is_novel, scenario.name) if self.budget.sweep else None,
+            )
+            for scenario in scenarios
         ]
         for _ in itertools.islice(_in_turns(searches), self.schedules * effort):
             pass
@@ -71,33 +76,48 @@ class Family:
             [(search.executor, search.result) for search in searches], _SHRINKING
         )
 
-    def _from(self, state: State, profile: Profile) -> Iterator[Scenario]:
+    def _from(self, state: State, pool: Pool) -> Iterator[Scenario]:
+        profile = pool.profile
         declared = DeclaredRules.of(profile)
         if state.rule not in (*declared.standing, "delivery.once"):
             raise Inapplicable(f"the backend does not claim {state.rule}")
-        start = state.build(profile)
+        start = state.build(pool)
         start = replace(
             start,
             own=[op for op in start.own if not op.rule or op.rule in declared],
             common=[op for op in start.common if not op.rule or op.rule in declared],
             after=[each for each in start.after if not Scenario("", {"": [each]}).unmet(profile)],
         )
+        faults = [f for f in self.faults if f not in IO_FAULTS or "fault.honest" in declared]
         for cast in self.combine(start):
-            if scenario := combining.scenario_of(start, cast, self.faults):
+            if scenario := combining.scenario_of(start, cast, faults):
                 yield amend(scenario, name=f"{self.side}-{state.name}", rule=self.rules[0])
 
 
-def _novel_sites(effort: int) -> SiteFilter:
-    """Passes over a site that another scenario has tried, but gives a write a second try."""
-    tried: Counter[FaultSite] = Counter()
+class _NovelSites:
+    """Passes over a site that another scenario has tried, but gives a write a second try.
 
-    def is_novel(site: FaultSite) -> bool:
+    A step that the first state never takes, such as a look at whether a holder lives, may mean
+    something else in each state that does. So it is tried in each.
+    """
+
+    def __init__(self, effort: int, first: Scenario) -> None:
+        self._effort, self._first_state = effort, first.name
+        self._is_about_kills = "kill" in first.faults
+        self._tried: Counter[tuple[FaultSite, str]] = Counter()
+        self._usual_steps: set[str] = set()
+
+    def is_novel(self, state: str, site: FaultSite) -> bool:
+        if state == self._first_state:
+            self._usual_steps.add(site.label)
         if site.fault == "EIO" and site.needs_space:
             return False  # It fails with ENOSPC.
-        tried[site] += 1
-        return tried[site] <= effort * (2 if site.writes or site.fault == "kill" else 1)
-
-    return is_novel
+        if self._is_about_kills and "kill" not in (site.fault, site.then):
+            return False
+        key = site, "" if site.label in self._usual_steps else state
+        self._tried[key] += 1
+        is_tried_twice = (site.writes or site.fault == "kill") and not key[1]
+        return self._tried[key] <= self._effort * (2 if is_tried_twice else 1)
 
 
 def _in_turns(searches: list[Search]) -> Iterator[None]:
@@ -111,40 +131,42 @@ def _in_turns(searches: list[Search]) -> Iterator[None]:
                 yield
 
 
-def _families(side: Side, states: list[State], deep: list[State]) -> Iterator[Family]:
-    splits = Budget(_MANY, splits=_MANY, barrier=2, pct=False)
-    orders = Budget(
-        _MANY, splits=_MANY, orders=_MANY, orders_of_requests=False, barrier=2, pct=False
-    )
-    sweep = Budget(_MANY, sweep=_MANY, pct=False)
-    recoveries = Budget(_MANY, recoveries=_MANY, orders_of_requests=False, pct=False)
-    crash = "crash.unblocked", "crash.send"
-    yield Family(
-        f"{side}-faults", ("fault.honest",), side, states, combining.alone, sweep, 300, IO_FAULTS
-    )
-    yield Family(f"{side}-kills", crash, side, states, combining.alone, sweep, 200, ("kill",))
-    for state in deep:
-        rules = (state.rule,)
-        yield Family(
-            f"{side}-comebacks:{state.name}", rules, side, [state], combining.comebacks, orders, 160
-        )
-        yield Family(
-            f"{side}-recoveries:{state.name}",
-            crash,
-            side,
-            [state],
-            combining.recoveries,
-            recoveries,
-            80,
-            ("kill",),
-        )
+_SPLITS = Budget(_MANY, splits=_MANY, barrier=1, pct=False)
+_ORDERS = replace(_SPLITS, orders=_MANY, orders_of_requests=False)
+_SWEEP = Budget(_MANY, sweep=_MANY, pct=False)
+_RECOVERIES = Budget(_MANY, recoveries=_MANY, orders_of_requests=False, pct=False)
+_CRASH = "crash.unblocked", "crash.send"
+
+
+def _families(side: Side, states: list[State], **schedules: int) -> Iterator[Family]:
+    """The first state is also searched in depth."""
+
+    def family(
+        kind: str,
+        state: State | None,
+        rules: tuple[str, ...],
+        combine: Callable[[Start], Iterator[Cast]],
+        budget: Budget,
+        *faults: FaultKind,
+    ) -> Family:
+        name = f"{side}-{kind}:{state.name}" if state else f"{side}-{kind}"
+        chosen = [state] if state else states
+        return Family(name, rules, side, chosen, combine, budget, schedules[kind], faults)
+
+    first = states[0]
+    yield family("faults", None, ("fault.honest",), combining.alone, _SWEEP, *IO_FAULTS)
+    yield family("kills", None, _CRASH, combining.alone, _SWEEP, "kill", "short-write")
+    yield family("comebacks", first, (first.rule,), combining.comebacks, _ORDERS)
+    yield family("recoveries", first, _CRASH, combining.recoveries, _RECOVERIES, "kill")
     for state in states:
-        yield Family(
-            f"{side}-races:{state.name}", (state.rule,), side, [state], combining.pairs, splits, 120
-        )
+        yield family("races", state, (state.rule,), combining.pairs, _SPLITS)
 
 
 FAMILIES = [
-    *_families("mailbox", mailbox.STATES, mailbox.STATES[:1]),
-    *_families("sessions", sessions.STATES, sessions.STATES[:1]),
+    *_families(
+        "mailbox", mailbox.STATES, faults=240, kills=170, comebacks=120, recoveries=60, races=80
+    ),
+    *_families(
+        "sessions", sessions.STATES, faults=160, kills=130, comebacks=50, recoveries=24, races=70
+    ),
 ]

@@ -6,8 +6,10 @@ from typing import Any
 from mailwright_conformance.limits import FAILED_HANDOVERS, limit_in_force
 from mailwright_conformance.results.findings import Inapplicable
 from mailwright_conformance.scenarios.built_in.race_check import reachable_limit
+from mailwright_conformance.scenarios.generated import upkeep
 from mailwright_conformance.scenarios.generated.combining import Operation, Start, State
 from mailwright_sim.execution.scenario import Action, do
+from mailwright_sim.process.pool import Pool
 from mailwright_sim.protocol import Profile
 
 STATES: list[State] = []
@@ -44,13 +46,15 @@ WAIT = _fixed(
 )
 
 _FIRST = _send("first", save_id="first")
-_LATER = [_on_chat("list_mail"), _send("later")]
-"""The listing settles what an unanswered call did, before the send can cover that up."""
+_LATER = [_on_chat("list_mail", by="first"), _send("later", by="first")]
+"""The listing settles what an unanswered call did, before the send can cover that up. Another
+process drains, so mail that is only in this one's memory does not count."""
 
 
 def _state(rule: str) -> Callable[[Callable[[Profile], Start]], Callable[[Profile], Start]]:
     def register(build: Callable[[Profile], Start]) -> Callable[[Profile], Start]:
-        STATES.append(State(build.__name__.replace("_", "-"), rule, build))
+        name = build.__name__.replace("_", "-")
+        STATES.append(State(name, rule, lambda pool: build(pool.profile)))
         return build
 
     return register
@@ -165,3 +169,12 @@ def runs(_: Profile) -> Start:
         _fixed(do("roster")),
     ]
     return Start([*setup, do("kill", by="dead")], own)
+
+
+def _due_for_upkeep(pool: Pool) -> Start:
+    """The next request makes the store compact, rotate or checkpoint."""
+    *setup, trigger = upkeep.traffic_up_to_upkeep(pool)
+    return Start(setup, [_fixed(trigger)], [SEND], _LATER, upkeep.LIMITS)
+
+
+STATES.append(State("due-for-upkeep", "delivery.once", _due_for_upkeep))

@@ -9,7 +9,6 @@ from typing import Any
 from mailwright_conformance import limits
 from mailwright_conformance.scenarios.generated.combining import Operation, Start, State
 from mailwright_sim.execution.scenario import Action, do
-from mailwright_sim.protocol import Profile
 
 STATES: list[State] = []
 
@@ -42,16 +41,13 @@ LEDGER = _anyones("ledger", "ledger.record")
 READ = _anyones("read_session", "read.summary", session="ann", target="bo")
 
 _FIRST = _message("ann", "bo", "first")
-_LATER = [do("ledger"), _message("ann", "bo", "later")]
+_LATER = [do("ledger", by="first"), _message("ann", "bo", "later", by="first")]
 _NOTICES = [do("begin_turn", by="first", session="ann"), do("settle", by="first", session="ann")]
 
 
 def _state(rule: str) -> Callable[[Callable[[], Start]], Callable[[], Start]]:
     def register(build: Callable[[], Start]) -> Callable[[], Start]:
-        def for_backend(_: Profile) -> Start:
-            return build()
-
-        STATES.append(State(build.__name__.replace("_", "-"), rule, for_backend))
+        STATES.append(State(build.__name__.replace("_", "-"), rule, lambda _: build()))
         return build
 
     return register

@@ -42,8 +42,10 @@ _CHECKSUMS: list[Callable[[bytes], object]] = [
         for name in ("md5", "sha1", "sha256")
     ),
 ]
+_ALIKE_NAMES = ["a", "a-b", "a_b", "a-b-c", "ab", "a1", "a10"]
 _ODD_NAMES = [
-    *("a-b", "a_b", "1", "01", "1e0", "-", "_"),
+    *_ALIKE_NAMES,
+    *("1", "01", "1e0", "-", "_"),
     *("null", "__proto__", "constructor", "con", "tmp", "new", "lock", "sessions"),
 ]
 _WIDE_CHARACTERS = "\u00e9\u20ac\U0001f4ec"
@@ -97,9 +99,15 @@ def _alike_fields(player: Player) -> None:
 
 
 def _odd_names(player: Player) -> None:
-    for name in _ODD_NAMES if player.can("address.name") else ():
-        send(player, "the same", to=name, sender=name)
-        send(player, "the same", sender=name)
+    """Each mailbox is once claimed before its look-alikes are, and once after."""
+    names = _ODD_NAMES if player.can("address.name") else _ALIKE_NAMES
+    for order in (names, names[::-1]):
+        for name in names:
+            send(player, "the same", to=name, sender=name)
+            send(player, "the same", sender=name)
+        for name in (*order, "chat"):
+            player.offer(SENDER, p.ListMail(name))
+            receive_all(player, name)
 
 
 def _alike_texts(player: Player) -> None:

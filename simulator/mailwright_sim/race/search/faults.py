@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
 from mailwright_sim.race.executor import Execution
-from mailwright_sim.race.schedule import Segment, segments
+from mailwright_sim.race.schedule import Move, Segment, segments
 from mailwright_sim.stepping.held import HeldStep
 from mailwright_sim.stepping.step import FaultKind
 
@@ -21,6 +21,8 @@ class FaultSite(NamedTuple):
     """How many steps with this label came earlier in the request."""
     writes: bool
     needs_space: bool
+    then: FaultKind | None = None
+    """A second fault, which keeps a write that was cut short from being finished."""
 
 
 class Strike(NamedTuple):
@@ -49,9 +51,17 @@ def strikes(execution: Execution, wanted: SiteFilter | None = None) -> Iterator[
                 "ENOSPC" in move.possible_faults,
             )
             is_repeat = fault == "kill" and index and _changed_nothing(execution, index - 1)
-            if not is_repeat and (wanted is None or wanted(site)):
-                yield Strike(site, [*segments(moves[:index]), Segment(move.agent, 1, fault, label)])
+            for each in () if is_repeat else filter(wanted, _with_sequels(site, move)):
+                struck = [Segment(move.agent, 1, f, label) for f in (fault, each.then) if f]
+                yield Strike(each, [*segments(moves[:index]), *struck])
         seen[place] += 1
+
+
+def _with_sequels(site: FaultSite, move: Move) -> Iterator[FaultSite]:
+    yield site
+    for then in move.possible_faults if site.fault == "short-write" else ():
+        if then in ("ENOSPC", "kill"):
+            yield site._replace(then=then)
 
 
 def _changed_nothing(execution: Execution, index: int) -> bool:
