@@ -20,7 +20,7 @@ from mailwright_sim.race.play.scheduler import BeforeMove
 from mailwright_sim.race.replay import Replay
 from mailwright_sim.race.search.explore import Budget, explore
 
-_SEARCH_BUDGET = replace(Budget.of(600), sweep=600)
+_SEARCH_BUDGET = replace(Budget.of(600), sweep=600, splits=100)
 
 
 def replay_on(pool: Pool, replay: Replay, before_move: BeforeMove | None = None) -> CheckResult:

@@ -47,7 +47,8 @@ class RaceCheck:
         return self.build(*[SMALL_LIMIT for _ in self.limits])
 
     def budget(self, effort: int = 1) -> Budget:
-        return replace(Budget.of(self.schedules * effort), sweep=_SWEEP_SCHEDULES * effort)
+        total = self.schedules * effort
+        return replace(Budget.of(total), sweep=_SWEEP_SCHEDULES * effort, splits=total // 4)
 
     def scenario(self, profile: Profile) -> Scenario:
         """Raises Inapplicable."""

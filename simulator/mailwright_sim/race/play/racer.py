@@ -15,7 +15,7 @@ from mailwright_sim.stepping.step import Step
 
 _MOVES_THE_CLOCK = Footprint(writes=("clock",))
 """The order of requests decides each one's `now`, and which of them came first for the judge."""
-_ROUNDS_THAT_MEAN_WAITING = 4
+_ROUNDS_THAT_MEAN_WAITING = 12
 _SLEEPS_THAT_MEAN_WAITING = 3
 _STEPS_THAT_MEAN_WAITING = 5000
 

@@ -144,10 +144,11 @@ class Search:
         yield (first := self._execute(next(dpor)))
         if budget.splits and not self._is_alone:
             yield from itertools.islice(split_requests(first, self._execute), budget.splits)
+        spent = result.schedules
         strikes = list(faults.strikes(first, self._sites))
         swept = self._sample(strikes)
         yield from (self._execute(FollowSchedule(swept[n])) for n in self._share(len(swept)))
-        left = max(0, budget.total - len(swept) - 1)
+        left = max(0, budget.total - len(swept) - spent)
         if self._shard.number == 0:
             recoveries = self._recoveries(first, strikes)
             yield from itertools.islice(recoveries, min(left, budget.recoveries))
