@@ -21,10 +21,10 @@ def unprovoked_error(history: History, moments: list[Moment], declared: Declared
         call = at.event
         if not isinstance(call, Call) or call.error is None or at.faulted:
             continue
-        if _may_meet_a_dead_holders_lock(history, at):
+        if _may_meet_a_dead_holders_lock(history, at) or _may_lack_its_subject(history, call):
             continue
         refusing_rule = _rule_that_refuses(history, call.request)
-        rules = refusing_rule or _rules_of(call, at, moments)
+        rules = refusing_rule or _rules_of(call, at, moments, declared)
         op, outcome = call.request.op, tell_outcome(call)
         if blamed := declared.to_blame(rules):
             summary = f"`{op}` failed for {call.agent}, although nothing stood in its way."
@@ -41,6 +41,26 @@ def _may_meet_a_dead_holders_lock(history: History, at: Moment) -> bool:
     expiry_ms = history.profile.lock_expiry_ms
     deaths = (e for e in history.events if isinstance(e, Death) and e.began < at.ended)
     return bool(expiry_ms and any(at.now_ms - death.now_ms <= expiry_ms for death in deaths))
+
+
+def _may_lack_its_subject(history: History, call: Call[Any]) -> bool:
+    """The protocol gives no answer for a run or a session that never began, or has ended."""
+    if isinstance(call.request, p.Register | p.StartRun):
+        return False
+    run, session = (getattr(call.request, field, None) for field in ("run", "session"))
+    exists = run is None and session is None
+    for other in history.events:
+        if isinstance(other, Call) and (call.ended is None or other.began < call.ended):
+            match other.request:
+                case p.StartRun(run=name) if name == run:
+                    exists |= other.result is not None
+                case p.Register(session=name) if name == session:
+                    exists |= other.result is not None
+                case p.EndRun(run=name) if name == run and other is not call:
+                    exists = False
+                case p.Delete(session=name) if name == session and other is not call:
+                    exists = False
+    return not exists
 
 
 def _rule_that_refuses(history: History, request: p.Request[Any]) -> str | None:
@@ -61,11 +81,13 @@ def _rule_that_refuses(history: History, request: p.Request[Any]) -> str | None:
     return rules.get(must[0], cap) if must else None
 
 
-def _rules_of(call: Call[Any], at: Moment, moments: list[Moment]) -> tuple[str, ...]:
+def _rules_of(
+    call: Call[Any], at: Moment, moments: list[Moment], declared: DeclaredRules
+) -> tuple[str, ...]:
     if at.fault_rule and at.fault_rule != "crash.send":
         return (at.fault_rule,)
     if at.deaths:
         return ("crash.unblocked",)
     own = [_OPERATIONS[type(call.request)][1]] if type(call.request) in _OPERATIONS else []
     is_first_use = not at.alone and not any(other.ended < at.began for other in moments)
-    return ("crash.unblocked", *own) if is_first_use else tuple(own)
+    return (is_first_use and declared.among("crash.unblocked")) or tuple(own)

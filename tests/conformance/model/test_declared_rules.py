@@ -109,13 +109,22 @@ def test_an_error_for_bad_input_is_blamed_on_the_rule_that_refuses_it(request_, 
         assert [found.rules for found in box.violations()] == named
 
 
+@pytest.mark.parametrize(("deleted", "rule"), [(False, "reach.switch"), (True, None)])
+def test_an_error_for_a_session_that_is_gone_is_no_breach(deleted, rule):
+    sessions = Sessions()
+    if deleted:
+        sessions.host(p.Delete("a"))
+    sessions.host(p.Connect("a", on=False), KeyError("a"))
+    assert sessions.blamed() == rule
+
+
 def test_an_error_that_has_been_blamed_blinds_nothing_else():
     box = Mailbox()
     first, second = box.begin(sending("x")), box.begin(sending("y"), "p2")
     box.end(first, p.Sent("x"))
     box.end(second, FileExistsError("chat"))
     box.receive("x")
-    assert [found.rules for found in box.violations()] == [("crash.unblocked", "delivery.once")]
+    assert [found.rules for found in box.violations()] == [("crash.unblocked",)]
     box.receive("x", by="p2")
     assert next(box.violations()).summary == "Message 'x' was delivered twice: to p1 and to p2."
 

@@ -80,10 +80,11 @@ def blank_body_is_refused(m: MailboxDriver) -> None:
 
 
 def _deliver(m: MailboxDriver, count: int, to: str = "chat") -> list[str]:
-    sent: list[str] = []
-    while len(sent) < count:
-        sent += m.send_many(m.within("pending_cap", count - len(sent)), to=to)
-        m.drain(to)
+    """One at a time, so that they are delivered in the order sent even without `order.fifo`."""
+    sent = []
+    for _ in range(count):
+        sent.append(m.send(to=to))
+        m.confirm(m.claim_one(to).id, to)
     return sent
 
 

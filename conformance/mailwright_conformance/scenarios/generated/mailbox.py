@@ -174,7 +174,7 @@ def runs(_: Profile) -> Start:
 def _due_for_upkeep(pool: Pool) -> Start:
     """The next request makes the store compact, rotate or checkpoint."""
     *setup, trigger = upkeep.traffic_up_to_upkeep(pool)
-    return Start(setup, [_fixed(trigger)], [SEND], _LATER, upkeep.LIMITS)
+    return Start(setup, [_fixed(trigger)], [SEND], _LATER, upkeep.limits(pool))
 
 
 STATES.append(State("due-for-upkeep", "delivery.once", _due_for_upkeep))

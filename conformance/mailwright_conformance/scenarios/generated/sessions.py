@@ -74,7 +74,7 @@ def idle() -> Start:
         _of_bo("begin_turn", "reach.mention", prompt="ask @session[cy]"),
         _of_bo("rename", "reach.mention", name="Bo"),
         _of_bo("delete", "expiry.held"),
-        DISCONNECT,
+        _of_bo("connect", "expiry.held", on=False),  # By the host, so that it meets no `delete`.
         Operation(lambda tag: [do("register", session=tag, name=tag), do("connect", session=tag)]),
     ]
     listing = do("list_sessions", session="ann")

@@ -9,13 +9,15 @@ from mailwright_sim.protocol import LimitName
 from mailwright_sim.race.executor import Executor
 from mailwright_sim.race.search.choosers import FollowSchedule
 
-LIMITS: dict[LimitName, int] = {"keep": 1}
-"""Pruning then starts at once, and is not taken for upkeep."""
-
 _ROUNDS = 64
 _ORDINARY_ACTIONS = range(4, 10)
 """These show how the store writes as a rule. Earlier ones also make its files."""
 _PARKED = do("send", sender="nightly", to="other", body="parked")
+
+
+def limits(pool: Pool) -> dict[LimitName, int]:
+    """With these, pruning starts at once and is not taken for upkeep."""
+    return {"keep": 1} if pool.profile.limits.get("keep") == "settable" else {}
 
 
 def traffic_up_to_upkeep(pool: Pool) -> list[Action]:
@@ -31,7 +33,7 @@ def _probe(pool: Pool) -> list[Action]:
     for number in range(_ROUNDS):
         traffic.append(do("send", sender="nightly", to="chat", body=f"old {number}"))
         traffic.append(do("receive", recipient="chat"))
-    scenario = Scenario("", {"one": traffic}, limits=LIMITS)
+    scenario = Scenario("", {"one": traffic}, limits=limits(pool))
     if pool.why_no_stepping or scenario.unmet(pool.profile):
         return []
     execution = Executor(pool, scenario, lambda _: None, "steps", 0).execute(FollowSchedule())

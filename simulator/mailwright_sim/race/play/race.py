@@ -232,7 +232,12 @@ class Race:
 
 
 def _may_hold_something(call: Call[Any], failed_verb: str) -> bool:
-    """After such a failure a live process may keep a lock or lose a claim, so it has to go."""
+    """After such a failure a live process may keep a lock or lose a claim, so it has to go.
+
+    So has one that failed to open a file: SQLite then opens it read-only, and keeps it so.
+    """
     if failed_verb in ("remove", "rename", "ask"):
+        return True
+    if failed_verb in ("open", "create") and call.error is not None:
         return True
     return call.error is not None and not addressee(call.request)
