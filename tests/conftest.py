@@ -20,6 +20,16 @@ def every_case(request):
     return request.config.option.every_case
 
 
+@pytest.fixture
+def check_selection(every_case):
+    """Flags for `check`: every scripted check and some of each other kind, or else all."""
+    from mailwright_conformance.checks import all_checks
+
+    searches = ["claimers", "killed-*", "failing-*", "two-wakers", "*-races:orphaned", "*-text"]
+    scripted = [name for name, check in all_checks().items() if not check.searching]
+    return [] if every_case else [f"--check={name}" for name in scripted + searches]
+
+
 def pytest_configure():
     """A parent that ignores SIGINT passes that on, and the tests that press Ctrl-C would hang."""
     signal.signal(signal.SIGINT, signal.default_int_handler)

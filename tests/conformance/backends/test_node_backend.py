@@ -3,6 +3,7 @@
 import json
 import shlex
 
+from mailwright_conformance.rules import PROFILES
 from project import DOCS
 
 EXAMPLE = DOCS / "examples/node"
@@ -13,15 +14,16 @@ def check(mailwright, program, script, *arguments):
     return mailwright("check", "--backend", f"cmd:{command}", *arguments)
 
 
-def test_every_rule_of_both_profiles_passes(mailwright, program, tmp_path):
+def test_every_rule_of_both_profiles_passes(mailwright, program, tmp_path, check_selection):
     report = tmp_path / "report.json"
-    profiles = ["--require", "mailbox", "--require", "sessions"]
+    selection = check_selection or ["--require", "mailbox", "--require", "sessions"]
 
-    done = check(mailwright, program, EXAMPLE / "backend.js", *profiles, "--json", report)
+    done = check(mailwright, program, EXAMPLE / "backend.js", *selection, "--json", report)
 
     assert done.returncode == 0, done.stdout + done.stderr
-    verdicts = {rule["verdict"] for rule in json.loads(report.read_text())["rules"]}
-    assert verdicts == {"pass", "not-claimed"}
+    rules = json.loads(report.read_text())["rules"]
+    passed = {rule["id"] for rule in rules if rule["verdict"] == "pass"}
+    assert passed == {*PROFILES["mailbox"], *PROFILES["sessions"]}
 
 
 def test_its_lock_outlives_a_killed_holder(mailwright, program, tmp_path):

@@ -28,6 +28,7 @@ def test_default_check_passes_every_rule_and_leaves_nothing_behind(mailwright, t
 def test_same_seed_gives_same_results_with_any_number_of_workers(mailwright, tmp_path):
     def report(workers):
         selected = ["--rule", "dedup.pending", "--rule", "dismiss.*", "--seed", 7]
+        selected += ["--check=*dismiss*", "--check=duplicate-*", "--check=mailbox-races:pending"]
         mailwright("check", "--backend=planted:dismiss-after-claim", *selected, "--json=r", workers)
         return json.loads((tmp_path / "r").read_text())
 

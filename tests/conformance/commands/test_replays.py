@@ -42,23 +42,25 @@ def test_a_fixed_bug_holds_after_a_search(recorded):
     assert "the space is exhausted" in " ".join(done.stdout.split())
 
 
-@pytest.mark.parametrize("name", RACES)
+def pytest_generate_tests(metafunc):
+    if "race" in metafunc.fixturenames:
+        metafunc.parametrize("race", RACES if metafunc.config.option.every_case else RACES[::5])
+
+
 def test_each_planted_race_is_replayed_whatever_steps_come_before_it(
-    name, tmp_path, monkeypatch, every_case
+    race, tmp_path, monkeypatch, every_case
 ):
     """The bug is recorded with five harmless steps at the start of each request."""
     monkeypatch.setenv("PYTHONPATH", ENVIRONMENT["PYTHONPATH"])
-    monkeypatch.setenv("PLANTED_BUG", name)
+    monkeypatch.setenv("PLANTED_BUG", race)
     padded, path = "python:planted_variants:padded", tmp_path / "replay.toml"
     with backends.open_pool(backends.resolve(padded, {"steps": "5"}), 0) as pool:
         context = CheckContext(pool, 0, 1, DeclaredRules.of(pool.profile))
-        path.write_text(all_checks()[PLANTED_RACES[name]].run(context).failures[0].example.replay)
-    for change in (
-        [*range(-5, 0), *range(1, 6)] if every_case else [RACES.index(name) % 11 - 5 or 3]
-    ):
+        path.write_text(all_checks()[PLANTED_RACES[race]].run(context).failures[0].example.replay)
+    for change in [*range(-5, 0), *range(1, 6)] if every_case else [-2, 5]:
         with pytest.raises(AssertionError, match=" broken"):
             assert_replay_holds(path, padded, {"steps": str(5 + change)})
-    if every_case or RACES.index(name) % 4 == 0:
+    if every_case or race == RACES[0]:
         assert_replay_holds(path, "files")
 
 

@@ -122,7 +122,7 @@ def test_a_write_after_the_reply_is_stepped(mailwright):
         env=ENVIRONMENT,
     )
     assert done.returncode == 1
-    assert "stepping system calls: 2 agents" in done.stdout
+    assert "stepping system calls: 2 agents" in " ".join(done.stdout.split())
 
 
 @pytest.mark.parametrize(

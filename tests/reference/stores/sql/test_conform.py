@@ -3,19 +3,19 @@ import json
 from mailwright_conformance.rules import RULES
 
 
-def verdicts(mailwright, tmp_path, backend):
-    done = mailwright("check", "--backend", backend, "--json=report.json")
+def verdicts(mailwright, tmp_path, backend, selection):
+    done = mailwright("check", "--backend", backend, "--json=report.json", *selection)
     assert done.returncode == 0, done.stdout + done.stderr
     rules = json.loads((tmp_path / "report.json").read_text())["rules"]
     return {rule["id"]: rule["verdict"] for rule in rules}
 
 
-def test_sqlite_passes_every_rule(mailwright, tmp_path):
-    assert verdicts(mailwright, tmp_path, "sqlite") == dict.fromkeys(RULES, "pass")
+def test_sqlite_passes_every_rule(mailwright, tmp_path, check_selection):
+    assert verdicts(mailwright, tmp_path, "sqlite", check_selection) == dict.fromkeys(RULES, "pass")
 
 
 def test_postgres_passes_every_rule_and_leaves_the_database_as_it_was(
-    mailwright, tmp_path, postgres_server, configure
+    mailwright, tmp_path, postgres_server, configure, check_selection
 ):
     import psycopg
 
@@ -27,6 +27,6 @@ def test_postgres_passes_every_rule_and_leaves_the_database_as_it_was(
     with psycopg.connect(url, autocommit=True) as admin:
         schemas = "SELECT nspname FROM pg_namespace ORDER BY 1"
         before = admin.execute(schemas).fetchall()
-        assert verdicts(mailwright, tmp_path, url) == dict.fromkeys(RULES, "pass")
+        assert verdicts(mailwright, tmp_path, url, check_selection) == dict.fromkeys(RULES, "pass")
         assert admin.execute(schemas).fetchall() == before
         assert admin.execute("SELECT body FROM mailwright.messages").fetchall() == [("mine",)]
