@@ -15,7 +15,7 @@ from mailwright_conformance.limits import (
     SUMMARY_BYTES,
     SUMMARY_TURNS,
 )
-from mailwright_conformance.model.months import month_ends_ms
+from mailwright_conformance.model.sessions.months import month_ends_ms
 from mailwright_conformance.workloads.machines.base import (
     Machine,
     agents,

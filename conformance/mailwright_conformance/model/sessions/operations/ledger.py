@@ -5,9 +5,9 @@ from collections import Counter, defaultdict
 from mailwright_conformance.limits import MINUTE_MS, RECORDED_REFUSALS, RETENTION_MS
 from mailwright_conformance.model.base import is_unnamed
 from mailwright_conformance.model.moments import Moment
-from mailwright_conformance.model.months import month_ends_ms
 from mailwright_conformance.model.sessions.arrivals import note_ending
 from mailwright_conformance.model.sessions.lifetime import expire_overdue, may_be_offered_again
+from mailwright_conformance.model.sessions.months import month_ends_ms
 from mailwright_conformance.model.sessions.state import ENDINGS, Message, Sessions
 from mailwright_sim import protocol as p
 from mailwright_sim.show.events import brief
