@@ -78,23 +78,23 @@ def _reported_unreadable(m: MailboxDriver) -> int:
     return sum(result.unreadable for result in results if isinstance(result, Claimed))
 
 
-@check("store.poison")
-def garbage_is_reported_once(m: MailboxDriver) -> None:
-    first, damaged, last = m.send_many(3)
-    m.ok(PERSON, Tamper("chat", damaged, "garbage"))
-    m.expect_mail([first, last])
+def _garbage_is_reported_once(m: MailboxDriver, before: int, after: int) -> None:
+    sent = m.send_many(before + 1 + after)
+    m.ok(PERSON, Tamper("chat", sent.pop(before), "garbage"))
+    m.expect_mail(sent)
     m.expect_mail([m.send()], agent="rival")
     m.expect("unreadable records reported", _reported_unreadable(m), 1)
+
+
+@check("store.poison")
+def garbage_is_reported_once(m: MailboxDriver) -> None:
+    _garbage_is_reported_once(m, 1, 1)
 
 
 @check("store.poison", each=_NEIGHBOURS, edition=2)
 def garbage_is_reported_once_wherever_it_lies(m: MailboxDriver, around: tuple[int, int]) -> None:
     m.need_room("pending_cap", 2)
-    before, damaged, after = m.send_many(around[0]), m.send(), m.send_many(around[1])
-    m.ok(PERSON, Tamper("chat", damaged, "garbage"))
-    m.expect_mail(before + after)
-    m.expect_mail([m.send()], agent="rival")
-    m.expect("unreadable records reported", _reported_unreadable(m), 1)
+    _garbage_is_reported_once(m, *around)
 
 
 @check("store.poison")
