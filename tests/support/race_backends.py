@@ -340,3 +340,11 @@ class _Raw:
 
     def close(self):
         os.close(self.descriptor)
+
+
+class TwoTransactions(Sound):
+    def send(self, sender, to, body, now):
+        with self.locked():
+            for _ in range(8):
+                self.store(self.load())
+        return super().send(sender, to, body, now)

@@ -2,6 +2,7 @@
 
 import collections
 import json
+import random
 import socketserver
 import tempfile
 import threading
@@ -20,6 +21,8 @@ from mailwright_sim import Scenario, do
 from mailwright_sim.race.executor import Executor
 from mailwright_sim.race.replay import Replay
 from mailwright_sim.race.schedule import segments
+from mailwright_sim.race.search import faults
+from mailwright_sim.race.search.choosers import FollowSchedule
 from mailwright_sim.race.search.explore import Budget, Shard, explore
 from mailwright_sim.race.search.shrink import shrink
 from mailwright_sim.stepping.blind_spots import ELSEWHERE, IN_A_SERVER, IN_MEMORY, THREADS
@@ -264,3 +267,14 @@ def test_splitting_requests_costs_nothing_under_a_lock_and_finds_a_race_without(
     with pool_of(name) as pool:
         result = explore(executor(pool, "claimers"), Budget(100, splits=100, pct=False))
     assert (bool(result.failed), result.schedules <= most) == (found, True)
+
+
+def test_each_transaction_of_a_request_meets_a_fault_before_any_meets_two():
+    send = do("send", sender="a", to="chat", body="x")
+    scenario = Scenario("", {"one": [send]}, faults=["EIO", "short-write", "ENOSPC"])
+    with pool_of("TwoTransactions") as pool:
+        first = executor(pool, scenario).execute(FollowSchedule(), detailed=True)
+    for seed in range(10):
+        order = faults.likeliest_first(list(faults.strikes(first)), random.Random(seed))
+        struck = {(strike.site.fault, strike.site.transaction) for strike in order[:2]}
+        assert struck == {("ENOSPC", 0), ("ENOSPC", 1)}

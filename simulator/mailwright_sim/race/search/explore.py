@@ -5,6 +5,7 @@ import math
 import random
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field, replace
+from functools import partial
 from typing import Literal, NamedTuple
 
 from mailwright_sim.race.executor import Execution, Executor, Level
@@ -141,14 +142,15 @@ class Search:
             yield from map(executor.execute_unpaused, self._share(budget.total))
             return
         dpor = Dpor(budget.orders_of_requests)
-        yield (first := self._execute(next(dpor)))
+        yield (first := self._execute(next(dpor), detailed=True))
         if budget.splits and not self._is_alone:
-            for split in itertools.islice(split_requests(first, self._execute), budget.splits):
+            execute = partial(self._execute, detailed="power-cut" in executor.scenario.faults)
+            for split in itertools.islice(split_requests(first, execute), budget.splits):
                 yield split
                 yield from (self._strike(split, cut) for cut in faults.cut_at_the_end(split))
         spent = result.schedules
         strikes = list(faults.strikes(first, self._sites))
-        swept = self._sample(strikes)
+        swept = faults.likeliest_first(strikes, random.Random(executor.seed))[: budget.sweep]
         yield from (self._strike(first, swept[n]) for n in self._share(len(swept)))
         left = max(0, budget.total - len(swept) - spent)
         if self._shard.number == 0:
@@ -176,12 +178,11 @@ class Search:
         scenario = self.executor.scenario
         return "kill" in scenario.faults and len(scenario.agents) > 2
 
-    def _execute(self, chooser: Chooser) -> Execution:
+    def _execute(self, chooser: Chooser, *, detailed: bool = False) -> Execution:
         """Once one hang has been put down to a known failure, the next ones are not waited out."""
         is_hasty = self._expects_hangs
         hasty = replace(self.executor, timeout_seconds=self.executor.pool.short_timeout_seconds)
-        is_detailed = bool(self._budget.splits) or not self.result.schedules
-        execution = (hasty if is_hasty else self.executor).execute(chooser, detailed=is_detailed)
+        execution = (hasty if is_hasty else self.executor).execute(chooser, detailed=detailed)
         if is_hasty and (execution.violation or _is_unexplained(execution)):
             return self.executor.execute(FollowSchedule(segments(execution.moves)))
         self._expects_hangs |= bool(execution.abort)
@@ -223,12 +224,6 @@ class Search:
         )
         if not dpor.repeatable:
             self.result.blind_spots.add(UNREPEATABLE)
-
-    def _sample(self, strikes: list[faults.Strike]) -> list[faults.Strike]:
-        """The likeliest come first, in case the search is cut short."""
-        shuffled = random.Random(self.executor.seed).sample(strikes, len(strikes))
-        shuffled.sort(key=lambda strike: strike.site.rank)
-        return shuffled[: self._budget.sweep]
 
     def _share(self, count: int) -> range:
         return range(self._shard.number, count, self._shard.of)

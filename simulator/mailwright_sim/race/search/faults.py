@@ -1,7 +1,8 @@
 """The places in an execution at which a fault is worth trying."""
 
+import random
 from collections import Counter
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Hashable, Iterator
 from typing import NamedTuple
 
 from mailwright_sim.race.executor import Execution
@@ -18,7 +19,9 @@ class FaultSite(NamedTuple):
     op: str
     by_a_run: bool
     occurrence: int
-    """How many steps with this label came earlier in the request."""
+    """How many steps with this label came earlier in the transaction."""
+    transaction: int
+    """How many transactions the request had finished: stretches of writes, up to an unlock."""
     writes: bool
     needs_space: bool
     then: FaultKind | None = None
@@ -48,10 +51,10 @@ SiteFilter = Callable[[FaultSite], bool]
 
 def strikes(execution: Execution, wanted: SiteFilter | None = None) -> Iterator[Strike]:
     """Each fault at each move of this execution at which it can strike."""
-    moves, seen = execution.moves, Counter[tuple[int, str]]()
-    for index, move in enumerate(moves):
+    moves, seen = execution.moves, Counter[tuple[int, int, str]]()
+    for index, (move, transaction) in enumerate(zip(moves, _transactions(moves), strict=True)):
         label, call = move.step.label, move.call
-        place = call.began if call else -1, label
+        place = call.began if call else -1, transaction, label
         for fault in move.possible_faults:
             site = FaultSite(
                 fault,
@@ -59,6 +62,7 @@ def strikes(execution: Execution, wanted: SiteFilter | None = None) -> Iterator[
                 call.request.op if call else "",
                 bool(call and getattr(call.request, "run", None)),
                 seen[place],
+                transaction,
                 bool(move.step.writes_to),
                 "ENOSPC" in move.possible_faults,
             )
@@ -72,6 +76,18 @@ def strikes(execution: Execution, wanted: SiteFilter | None = None) -> Iterator[
                     struck.append(Segment(move.agent, 1, each.then, label))
                 yield Strike(each, [*segments(moves[:index]), *struck], index)
         seen[place] += 1
+
+
+def likeliest_first(found: list[Strike], chance: random.Random) -> list[Strike]:
+    """By rank. Within one, every transaction meets every fault once before any meets one twice."""
+    turns = Counter[Hashable]()
+
+    def order(strike: Strike) -> tuple[object, ...]:
+        site = strike.site
+        turns[group := (site.rank, site.op, site.transaction, site.fault)] += 1
+        return site.rank, turns[group], site.fault != "ENOSPC"
+
+    return sorted(chance.sample(found, len(found)), key=order)
 
 
 def cut_at_the_end(execution: Execution) -> list[Strike]:
@@ -106,6 +122,23 @@ def _worth_trying(site: FaultSite, execution: Execution, index: int) -> Iterator
             return
     yield site
     yield from (site._replace(then=then) for then in sequels if then in move.possible_faults)
+
+
+def _transactions(moves: list[Move]) -> Iterator[int]:
+    """For each move, how many transactions its request has finished."""
+    finished, writing = Counter[str](), set[str]()
+    for move in moves:
+        if move.step.verb == "begin":
+            finished[move.agent] = 0
+            writing.discard(move.agent)
+        yield finished[move.agent]
+        if _changes_the_store(move):
+            writing.add(move.agent)
+        if move.agent in writing and (
+            move.step.verb == "unlock" or move.step.subject.endswith(": COMMIT")
+        ):
+            finished[move.agent] += 1
+            writing.remove(move.agent)
 
 
 def _others_after(index: int, moves: list[Move]) -> list[str]:

@@ -21,16 +21,15 @@ _MOST_REQUESTS_LET_IN = 3
 _RELEASES = ("unlock", "remove", "rename", "ask", "reply")
 
 
-def split_requests(
-    first: Execution, execute: Callable[[Chooser], Execution]
-) -> Iterator[Execution]:
+def split_requests(first: Execution, execute: Callable[..., Execution]) -> Iterator[Execution]:
     """`first` ran the agents one after another, and kept its moves' footprints."""
     agents = first.scenario.agents
     leader, *others = agents
     serial = [(leader, first)]
     for name in others:
         if _outline(agents[name]) != _outline(agents[leader]):
-            serial.append((name, execute(FollowSchedule([Segment(name, TO_THE_END)]))))
+            goes_first = FollowSchedule([Segment(name, TO_THE_END)])
+            serial.append((name, execute(goes_first, detailed=True)))
             yield serial[-1][1]
     for name, execution in serial:
         yield from _splits_of(name, execution, execute)
