@@ -13,8 +13,8 @@ from mailwright_conformance.model.errors import unprovoked_error
 from mailwright_conformance.model.linearizability import LinearizationSearch, OverBudget
 from mailwright_conformance.model.moments import Moment, moments_of
 from mailwright_conformance.model.symptoms import SENTENCES, symptom_of
+from mailwright_conformance.model.waits import mail_awaits_a_waiter
 from mailwright_sim.execution.history import Call, Death, Event, Fault, History
-from mailwright_sim.protocol import Claim, Dismiss, Release, Retry, Send, WaitMail
 from mailwright_sim.race.executor import Execution
 from mailwright_sim.race.findings import Doubt, Finding, Violation
 from mailwright_sim.race.play.race import PROMPT_SECONDS, ExecutionAborted
@@ -72,7 +72,7 @@ def _of_abort(declared: DeclaredRules, execution: Execution, abort: ExecutionAbo
     """An execution that was not drained is never judged clean: its mail may have been lost."""
     if abort.kind == "asleep":
         rules = declared.to_blame("wake.never-missed")
-        if not (rules and _mail_awaits_the_waiter(execution.history)):
+        if not (rules and mail_awaits_a_waiter(execution.history)):
             return None
         summary = "Mail came, and its recipient went on waiting for it."
         expected = f"the wait ends within {PROMPT_SECONDS:g} s of the send"
@@ -96,21 +96,3 @@ def _of_abort(declared: DeclaredRules, execution: Execution, abort: ExecutionAbo
     if rules := declared.to_blame(rule):
         return Violation(rules, "stuck", summary, expected, actual)
     return Doubt(f"a failure of {rule} cut it short ({actual})", caused_by=rule)
-
-
-def _mail_awaits_the_waiter(history: History) -> bool:
-    """Whether a message was sent or released for a waiter, and nobody took it away afterwards."""
-    calls = [event for event in history.events if isinstance(event, Call)]
-    awaited = {
-        c.request.recipient for c in calls if isinstance(c.request, WaitMail) and c.ended is None
-    }
-    takers = [
-        (c.request.recipient, c.ended) for c in calls if isinstance(c.request, Claim | Dismiss)
-    ]
-    for call in calls:
-        if isinstance(call.request, Send | Release | Retry) and call.result is not None:
-            to = call.request.to if isinstance(call.request, Send) else call.request.recipient
-            taken = (name for name, ended in takers if ended is None or ended > call.began)
-            if to in awaited and to not in taken:
-                return True
-    return False

@@ -1,5 +1,6 @@
 """Backends that are correct and unlike ours."""
 
+import dataclasses
 import re
 
 import pytest
@@ -8,14 +9,20 @@ from msgspec.structs import replace
 import unlike_backends
 from mailwright_conformance import backends
 from mailwright_conformance.checks import CheckContext, all_checks
+from mailwright_conformance.limits import FAILED_HANDOVERS
 from mailwright_conformance.model.declared import DeclaredRules
 from mailwright_conformance.planted import reference_backend
 from mailwright_conformance.results.verdicts import check_verdict
 from mailwright_conformance.rules import OPERATIONS_NEEDED, RULES, declared_rules
 from mailwright_conformance.runner.planning import planned
+from mailwright_conformance.scenarios.searching import executor_for
+from mailwright_sim.execution.scenario import Scenario, do
 from mailwright_sim.process.backend import Backend
 from mailwright_sim.process.pool import Pool
+from mailwright_sim.race.schedule import Segment
+from mailwright_sim.race.search.choosers import FollowSchedule
 from project import DOCS, SUPPORT
+from race_support import on_linux
 
 REQUIRED = ["open", "send", "claim", "register", "connect", "begin_turn", "wake", "settle"]
 REQUIRED += ["send_message"]
@@ -91,3 +98,37 @@ def test_each_rule_can_be_checked_with_just_what_the_docs_say_it_needs():
             essential = [c for c in all_checks().values() if c.essential and rule in c.rules]
             found = outcomes(pool, essential)
             assert {name: o for name, o in found.items() if check_verdict(o) != "pass"} == {}
+
+
+_SEND = do("send", sender="a", to="chat", body="x", save_id="mail", key="k")
+_CLAIM, _RELEASE = do("claim", recipient="chat"), do("release", recipient="chat", id="$mail")
+
+
+@on_linux
+@pytest.mark.parametrize(
+    "setup",
+    [
+        [_SEND, *[_CLAIM, _RELEASE] * FAILED_HANDOVERS],
+        [_SEND, do("receive", recipient="chat"), _SEND],
+    ],
+    ids=["set aside", "repeated by its key"],
+)
+def test_a_wait_may_go_on_beside_mail_that_is_not_offered(setup):
+    waiter = [do("wait_mail", recipient="chat", timeout_ms=60_000)]
+    with Pool(backends.resolve("files")) as pool:
+        executor = executor_for(pool, Scenario("", {"waiter": waiter}, setup=setup), 0)
+        execution = dataclasses.replace(executor, timeout_seconds=0.2).execute(FollowSchedule())
+    assert (execution.abort.kind, execution.finding) == ("asleep", None)
+
+
+@on_linux
+def test_an_agent_may_be_stalled_after_another_has_died_of_a_stall():
+    send = [do("send", sender="a", to="chat", body="x")]
+    scenario = Scenario("", {"one": send, "two": send}, setup=send, faults=["stall"])
+    with Pool(backends.resolve("files")) as pool:
+        executor = executor_for(pool, scenario, 0)
+        labels = [move.step.label for move in executor.execute(FollowSchedule()).moves]
+        stall = Segment("one", 1, "stall")
+        locking = Segment("one", labels.index("lock chat/.lock") + 1)
+        execution = executor.execute(FollowSchedule([locking, stall, Segment("two", 9999), stall]))
+    assert (execution.faults, execution.finding) == (["stall", "stall"], None)

@@ -122,7 +122,7 @@ class Race:
         """Hold a racer where it is for a long time. The others may fail of that, or die."""
         world, self.stalled = self.world, racer
         world.record(Stall(racer.name, world.now_ms, world.next_position(), step.text))
-        world.faulted.update(self.racers)
+        world.faulted.update(filter(world.has, self.racers))
         world.pass_time(STALL_MS)
         self._has_stalled = True
         for other in self.racers.values():
