@@ -30,6 +30,7 @@ class PythonClock:
         _respect_the_time_zone()
         _keep_nanoseconds_exact()
         _note_waits(self._time)
+        _look_through_modules_once()
 
     def freeze(self) -> None:
         self._is_the_systems = ON_THE_SYSTEM_CLOCK in os.environ
@@ -74,6 +75,15 @@ def _note_waits(frozen: FrozenTime) -> None:
 
     for owner, patch in ((time, sleep), (threading.Condition, wait)):
         setattr(owner, patch.__name__, patch)
+
+
+def _look_through_modules_once() -> None:
+    """To tell if a module is as it was, freezegun sorts and hashes its names. A count will do."""
+
+    def fingerprint(module: object) -> str:
+        return f"{id(module)}-{len(getattr(module, '__dict__', ()))}"
+
+    api._get_module_attributes_hash = fingerprint  # noqa: SLF001
 
 
 def _keep_nanoseconds_exact() -> None:

@@ -32,6 +32,7 @@ STILL_RUNNING = 1000
 def _serve_python(target: str, fork_safe: str) -> None:
     from mailwright_sim.adapters import python
     from mailwright_sim.clock.python import PythonClock
+    from mailwright_sim.process.preloading import preload
 
     clock = PythonClock()
     factory = None
@@ -39,6 +40,8 @@ def _serve_python(target: str, fork_safe: str) -> None:
         with contextlib.suppress(Exception):  # Each agent will try again, and say what is wrong.
             factory = python.load(target)
             python.PythonAdapter(factory(), clock)  # For the sake of what it imports and caches.
+    else:
+        preload(functools.partial(python.load, target))
     if not factory:
         clock.freeze()
         clock.thaw()  # freezegun has now looked through the modules, and remembers them.

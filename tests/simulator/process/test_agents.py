@@ -18,6 +18,8 @@ from mailwright_sim.process.pool import Pool
 from mailwright_sim.protocol import Send
 from mailwright_sim.protocol.errors import BackendError
 
+IMPORTED_BY = os.getpid()
+
 
 class Probe:
     """Answers a send with what its body asks about."""
@@ -33,6 +35,9 @@ class Probe:
 
     def _pid(self):
         return os.getpid()
+
+    def _importer(self):
+        return IMPORTED_BY
 
     def _times(self):
         seen = [time.time(), datetime.now(UTC).timestamp()]
@@ -108,6 +113,12 @@ def test_each_agent_is_a_process_that_later_runs_reuse(pool):
             runs.append({int(ask(world, agent, "pid").result.id) for agent in ["ann", "bob"]})
     assert len(runs[0] - {os.getpid()}) == 2
     assert runs[0] == runs[1]
+
+
+def test_each_agent_imports_its_backend_for_itself(monkeypatch):
+    with pool_of("Probe", monkeypatch) as pool, World(pool, stepped=["bo"]) as world:
+        for name in ("ann", "bo"):
+            assert ask(world, name, "importer").result == ask(world, name, "pid").result
 
 
 def test_one_clock_holds_in_every_process_and_thread(pool):
