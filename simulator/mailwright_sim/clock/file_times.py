@@ -22,7 +22,7 @@ _AT_SYMLINK_NOFOLLOW, _AT_EMPTY_PATH = 0x100, 0x1000
 _STAT = 144, struct.Struct("qq"), (72, 88, 104)
 _STATX = 256, struct.Struct("qI"), (64, 80, 96, 112)
 """A result's size, the layout of a time in it, and the places of its times."""
-_ABOUT_THE_CALLER = ("/proc/", "/dev/fd", "/dev/std")
+_ABOUT_THE_CALLER = (b"/proc/", b"/dev/fd", b"/dev/std")
 _MOST_MOVES = 100_000
 
 _libc = ctypes.CDLL(None, use_errno=True)
@@ -32,8 +32,9 @@ class FileTimes:
     """Translates the stamps on the file system of `folder`."""
 
     def __init__(self, folder: Path) -> None:
-        self._probe = folder / "clock"
-        self._probe.touch()
+        (folder / "clock").touch()
+        self._probe = os.fsencode(folder / "clock")
+        self._result = ctypes.create_string_buffer(_STATX[0])
         self._stamps_ns: list[int] = []
         self._times_ms: list[int] = []
 
@@ -65,23 +66,20 @@ class FileTimes:
                 folder, text_at, flags, result_at = first, second, fourth, third
             case _:
                 folder, text_at, flags, result_at = first, second, third, fifth
-        path = memory.path(held.thread, text_at)
-        if not (result_at and (path or flags & _AT_EMPTY_PATH)) or path.startswith(
-            _ABOUT_THE_CALLER
-        ):
+        path = memory.text(held.thread, text_at)
+        is_valid = result_at and (path or flags & _AT_EMPTY_PATH)
+        if not is_valid or path.startswith(_ABOUT_THE_CALLER):
             return None
         if not path:
-            path, flags = descriptor_link(held.thread, folder), 0
-        elif not path.startswith("/"):
-            path = f"{descriptor_link(held.thread, folder)}/{path}"
+            path, flags = descriptor_link(held.thread, folder).encode(), 0
+        elif not path.startswith(b"/"):
+            path = b"%b/%b" % (descriptor_link(held.thread, folder).encode(), path)
         size, layout, places = _STATX if held.name == "statx" else _STAT
-        result = ctypes.create_string_buffer(size)
+        result = self._result
         if held.name == "statx":
-            failed = _libc.syscall(
-                STATS["statx"], AT_FDCWD, os.fsencode(path), flags, fourth, result
-            )
+            failed = _libc.syscall(STATS["statx"], AT_FDCWD, path, flags, fourth, result)
         else:
-            failed = _libc.syscall(STATS["newfstatat"], AT_FDCWD, os.fsencode(path), result, flags)
+            failed = _libc.syscall(STATS["newfstatat"], AT_FDCWD, path, result, flags)
         if failed:
             is_absent = (
                 ctypes.get_errno() == errno.ENOENT and not flags & _AT_EMPTY_PATH and text_at
@@ -94,9 +92,9 @@ class FileTimes:
             if (moves := bisect.bisect(self._stamps_ns, stamp_ns)) and stamp_ns < latest_ns:
                 time_ns = self._times_ms[moves - 1] * NS_PER_MS
                 layout.pack_into(result, place, *divmod(time_ns, NS_PER_SECOND))
-        memory.write(held.thread, result_at, result.raw)
+        memory.write(held.thread, result_at, result.raw[:size])
         return Answer()
 
     def _stamp_ns(self) -> int:
         os.utime(self._probe)
-        return self._probe.stat().st_mtime_ns
+        return os.stat(self._probe).st_mtime_ns  # noqa: PTH116

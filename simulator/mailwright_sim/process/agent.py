@@ -100,7 +100,8 @@ class Agent:
         if self.clock:
             self.clock.begin_request(now_ms, runs=isinstance(request, WaitMail))
         line = encode_request(request, self._seq, now_ms, trace=self._can_trace)
-        self._log_line(">", line)
+        if self._log:
+            self._log(self.pid, ">", self._loggable(line))
         self._write(line[:-1] if hold else line)
 
     def release(self) -> None:
@@ -185,9 +186,8 @@ class Agent:
         if self.interceptor:
             self.interceptor.in_request = request is not None
 
-    def _log_line(self, direction: str, line: bytes) -> None:
-        if self._log:
-            self._log(self.pid, direction, self._mask(line.decode(errors="replace").rstrip("\n")))
+    def _loggable(self, line: bytes) -> str:
+        return self._mask(line.decode(errors="replace").rstrip("\n"))
 
     @property
     def _op(self) -> str:
@@ -229,7 +229,8 @@ class Agent:
             return None
         line = bytes(self._received[:end])
         del self._received[:end]
-        self._log_line("<", line)
+        if self._log:
+            self._log(self.pid, "<", self._loggable(line))
         try:
             reply = decode_reply(line, self.pending, self._seq)
         except NotJson:

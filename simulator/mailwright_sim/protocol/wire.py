@@ -1,6 +1,7 @@
 """Requests and replies as lines of JSON."""
 
 import json
+import types
 from typing import Any, Generic
 
 import msgspec
@@ -66,4 +67,8 @@ def decode_reply(line: bytes, request: Request[R], seq: int) -> Reply[R]:
     return reply
 
 
-_REPLIES: dict[str, Any] = {op: Reply[result] for op, result in RESULTS.items()}  # type: ignore[valid-type]
+# A subclass is far quicker for msgspec to look up than `Reply[result]` itself.
+_REPLIES: dict[str, Any] = {
+    op: types.new_class("Reply", (Reply[result],))  # type: ignore[valid-type]
+    for op, result in RESULTS.items()
+}

@@ -105,13 +105,13 @@ class Decoder:
             path = read_mapping(held.thread, args[0])
             is_step = self.store.namespace in path and args[2] & _MS_SYNC
             return FileStep(held, "sync", self.store, [path]) if is_step else None
-        paths = [self._path(held, *places) for places in call.paths]
-        if not (paths and all(paths)):
+        paths = call.paths and [self._path(held, *places) for places in call.paths]
+        if not paths or "" in paths:
             return self._on_descriptor(held, call.verb, args[call.fd or 0])
         flags = self._flags(held, call)
         namespace = self.store.namespace
-        if namespace in "".join(paths) or any(
-            namespace in resolve(path, self.store, held.thread, follow_last=True)[0]
+        if namespace in paths[0] or any(
+            namespace in path + resolve(path, self.store, held.thread, follow_last=True)[0]
             for path in paths
         ):
             return FileStep(held, call.verb, self.store, paths, flags=flags)
@@ -132,7 +132,7 @@ class Decoder:
 
     def _path(self, held: Held, folder_at: int | None, text_at: int) -> str:
         """An absolute path, or none if the call is on its descriptor."""
-        path = self.memory.path(held.thread, held.args[text_at])
+        path = os.fsdecode(self.memory.text(held.thread, held.args[text_at]))
         if not path or path.startswith("/"):
             return path
         folder = AT_FDCWD if folder_at is None else held.args[folder_at]
@@ -157,12 +157,12 @@ class Decoder:
             data = self.data(held, _STATEMENT_BYTES) if with_data else b""
             statements = sent_to_postgres(data, self._prepared)
             return ServerStep(held, descriptor, data[:_PAYLOAD_BYTES], statements)
+        if verb not in ("close", "lock"):
+            return FileStep(held, verb, self.store, [path], via)
         name = self.store.relative(path)
-        if verb == "close":
-            return LockStep(held, "unlock", name, via, None, False) if locks_held(via) else None
         if verb == "lock":
             return self._on_lock(held, name, via)
-        return FileStep(held, verb, self.store, [path], via)
+        return LockStep(held, "unlock", name, via, None, False) if locks_held(via) else None
 
     def _is_addressed(self, held: Held) -> bool:
         """Whether this is a datagram that names its receiver, and so needed no `connect`."""

@@ -75,9 +75,14 @@ class FileStep(HeldStep):
         self, held: Held, verb: str, store: Store, paths: list[str], via: str = "", flags: int = 0
     ) -> None:
         self.held, self.store, self.paths, self.via, self.flags = held, store, paths, via, flags
-        self.copied_from = ""
+        self.copied_from = self._subject = ""
         self.verb = "create" if flags & os.O_CREAT else verb
-        self.subject = " → ".join(map(store.relative, paths))
+
+    @property
+    def subject(self) -> str:
+        """Most steps are never asked for it."""
+        self._subject = self._subject or " → ".join(map(self.store.relative, self.paths))
+        return self._subject
 
     @property
     def retry_key(self) -> Hashable:
@@ -161,12 +166,12 @@ class LockStep(HeldStep):
         self, held: Held, verb: str, name: str, via: str, span: tuple[int, int] | None, waits: bool
     ) -> None:
         self.held, self.verb, self.via, self.span, self.waits = held, verb, via, span, waits
-        self.subject = f"{name} @{span[0]}" if span and span != (0, 0) else name
+        self._subject = f"{name} @{span[0]}" if span and span != (0, 0) else name
         self._inode, self.is_retry = 0, False
 
     @property
     def retry_key(self) -> Hashable:
-        return self.verb, self.subject
+        return self.verb, self._subject
 
     def footprint(self) -> Footprint:
         """Locked bytes are hashed into buckets, so ranges that overlap always share one."""
@@ -226,7 +231,7 @@ class ServerStep(HeldStep):
         self.held, self.verb, self._descriptor, self._payload = held, "ask", descriptor, payload
         is_postgres_password = payload.startswith(b"p\0")
         command = None if is_postgres_password else re.search(rb"\b[A-Z]{3,}\b", payload)
-        self.subject = f"the server: {command[0].decode()}" if command else "the server"
+        self._subject = f"the server: {command[0].decode()}" if command else "the server"
 
     @property
     def shown(self) -> str:

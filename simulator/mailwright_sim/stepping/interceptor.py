@@ -29,6 +29,7 @@ _SKIPPED_SLEEPS_IN_A_ROW = 3
 _LONGEST_SHORT_WRITE_BYTES = 1 << 16
 _LONGEST_REQUEST_BYTES = 1 << 24
 _MAY_CHANGE_THE_DISK = {*CHANGES_FILES, "open", "sync"}
+_ONLY_READS = {"stat", "read", "list"}
 _BAD_ARGUMENT = OSError, OverflowError, struct.error
 """These are left to the kernel, which will refuse the call in its own words."""
 
@@ -80,9 +81,8 @@ class Interceptor:
 
     def serve(self) -> bool:
         """Take one reported call, and say whether it is now held."""
-        notification = bytearray(_BLANK)
         try:
-            fcntl.ioctl(self.listener, _RECEIVE, notification)
+            notification = fcntl.ioctl(self.listener, _RECEIVE, _BLANK)
         except (FileNotFoundError, InterruptedError):
             return False
         id, thread, number, architecture, *args = _NOTIFICATION.unpack(notification)
@@ -97,20 +97,23 @@ class Interceptor:
             if answer := self.clock and self.clock.on_arrival(held):
                 self._answer(held, answer)
                 return False
-            step = self._decode(held, call)
+            is_plain = not self.holding and call.verb in _ONLY_READS
+            step = None if is_plain else self._decode(held, call)
         except _BAD_ARGUMENT:
             step = None
         if not (step and self.holding):
             is_skipped = call.verb == "sleep" and self._may_skip_sleep(held, call)
             self._release(held, step, Answer() if is_skipped else None)
             return False
-        # A thread that is here again had its held call cancelled by a signal.
-        self.paused = [*(old for old in self.paused if old.held.thread != thread), step]
-        self.steps_in_parallel |= len(self.paused) > 1
+        if self.paused:
+            # A thread that is here again had its held call cancelled by a signal.
+            self.paused = [old for old in self.paused if old.held.thread != thread]
+            self.steps_in_parallel |= bool(self.paused)
+        self.paused.append(step)
         return True
 
     def _decode(self, held: Held, call: SystemCall) -> HeldStep | None:
-        decoder, (first, second, *_) = self.decoder, held.args
+        decoder, first = self.decoder, held.args[0]
         if call.verb in ONLY_NOTED:
             decoder.note(held, call)
             return None
@@ -124,7 +127,7 @@ class Interceptor:
                 return None
             case "close-many":
                 if held.thread == self._pid and any(
-                    first <= n <= second for n in self._ever_locked
+                    first <= n <= held.args[1] for n in self._ever_locked
                 ):
                     decoder.blind_spots.add(not_stepped(call.name))
                 return None
@@ -162,16 +165,19 @@ class Interceptor:
 
     def let_go(self, step: HeldStep, answer: Answer | None = None) -> None:
         """Let a held call through, or give it this answer."""
-        held = self.paused.pop([s.held.thread for s in self.paused].index(step.held.thread)).held
+        threads = [each.held.thread for each in self.paused]
+        held = self.paused.pop(threads.index(step.held.thread)).held
         self.sleeps, self._last_thread, self._last_verb = 0, held.thread, step.verb
         self._release(held, step, answer)
 
     def _release(self, held: Held, step: HeldStep | None, answer: Answer | None) -> None:
         if self.disk and isinstance(step, FileStep):
             self.disk.note(step, fails=bool(answer and answer.error))
-        if self.clock and not answer:
-            with contextlib.suppress(*_BAD_ARGUMENT):
+        if self.clock and not answer and held.name in time_calls.ANSWERED:
+            try:  # noqa: SIM105 (a context manager would cost more than the call)
                 answer = self.clock.on_release(held)
+            except _BAD_ARGUMENT:
+                pass
         self._answer(held, answer)
 
     def write_half(self, held: Held) -> Answer | None:
@@ -230,7 +236,7 @@ class Interceptor:
     def _answer(self, held: Held, answer: Answer | None) -> None:
         fields = (answer.value, -answer.error, 0) if answer else (0, 0, _CONTINUE)
         try:  # noqa: SIM105 (a context manager would cost more than the call)
-            fcntl.ioctl(self.listener, _SEND, bytearray(_ANSWER.pack(held.id, *fields)))
+            fcntl.ioctl(self.listener, _SEND, _ANSWER.pack(held.id, *fields))
         except FileNotFoundError:
             pass  # The thread has died or been interrupted.
 

@@ -41,12 +41,16 @@ def _without_what_varies(text: str) -> str:
 class Step:
     """A system call on the store, or one of the harness's own: `begin`, `reply` or `advance`."""
 
-    __slots__ = ("_footprint", "subject", "verb")
+    __slots__ = ("_footprint", "_subject", "verb")
 
     def __init__(self, verb: str, subject: str = "", footprint: Footprint = NOTHING) -> None:
         self.verb = verb
-        self.subject = subject
+        self._subject = subject
         self._footprint = footprint
+
+    @property
+    def subject(self) -> str:
+        return self._subject
 
     @property
     def text(self) -> str:

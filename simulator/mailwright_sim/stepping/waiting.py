@@ -67,7 +67,8 @@ class Interceptors:
     ) -> list[int] | None:
         """The descriptors that are ready: none if a call was held first, None if time ran out."""
         deadline = time.monotonic() + seconds
-        self._watch(dict.fromkeys(descriptors, event))
+        if (wanted := dict.fromkeys(descriptors, event)) != self._watched:
+            self._watch(wanted)
         while events := self._poller.poll(min(seconds, _LONGEST_POLL_SECONDS) * 1000):
             ready, held = [], False
             for descriptor, happened in events:
@@ -85,12 +86,11 @@ class Interceptors:
 
     def _watch(self, events: dict[int, int]) -> None:
         """One step after another waits on the same descriptors, so they stay registered."""
-        if events != self._watched:
-            for descriptor in self._watched:
-                self._poller.unregister(descriptor)
-            for descriptor, event in events.items():
-                self._poller.register(descriptor, event)
-            self._watched = events
+        for descriptor in self._watched:
+            self._poller.unregister(descriptor)
+        for descriptor, event in events.items():
+            self._poller.register(descriptor, event)
+        self._watched = events
 
     def _ignore(self, listener: int) -> None:
         del self._interceptors[listener]

@@ -1,5 +1,6 @@
 """One racing agent: where it is in its program, and whether it could go on."""
 
+import functools
 from collections import defaultdict
 from collections.abc import Hashable
 from typing import Any
@@ -15,8 +16,6 @@ from mailwright_sim.stepping.footprint import Footprint
 from mailwright_sim.stepping.held import LockStep, locks_held
 from mailwright_sim.stepping.step import Step
 
-_MOVES_THE_CLOCK = Footprint(writes=("clock",))
-"""The order of requests decides each one's `now`, and which of them came first for the judge."""
 _ROUNDS_THAT_MEAN_WAITING = 12
 _SLEEPS_THAT_MEAN_WAITING = 3
 _STEPS_THAT_MEAN_WAITING = 5000
@@ -109,17 +108,23 @@ class Racer:
         if step := self._step_after_reply():
             return step
         if isinstance(self.next_action, Request):
-            return Step("begin", self.next_action.op, _MOVES_THE_CLOCK)
+            return _own_step("begin", self.next_action.op)
         if isinstance(self.next_action, Advance):
-            return Step("advance", "the clock", _MOVES_THE_CLOCK)
+            return _own_step("advance", "the clock")
         return None
 
     def _step_after_reply(self) -> Step | None:
         """A step that it makes between requests. One that waits for a lock holds nothing up."""
-        paused = self.interceptor.paused if self.interceptor else []
-        return min(
-            (step for step in paused if step.can_go()), key=lambda step: step.label, default=None
-        )
+        if not (self.interceptor and self.interceptor.paused):
+            return None
+        free = (step for step in self.interceptor.paused if step.can_go())
+        return min(free, key=lambda step: step.label, default=None)
+
+
+@functools.cache
+def _own_step(verb: str, subject: str) -> Step:
+    """The order of these decides each request's `now`, and which came first for the judge."""
+    return Step(verb, subject, Footprint(writes=("clock",)))
 
 
 def _after(requests: list[Request[Any]], program: Program[None]) -> Program[None]:

@@ -9,6 +9,7 @@ retrying, until another has finished a request or nobody else can go. Only then 
 A stalled agent cannot be chosen until the others have finished, or seem ready to wait for ever.
 """
 
+import os
 import time
 from collections.abc import Callable, Iterator
 
@@ -62,9 +63,11 @@ class Scheduler:
         self._burst = 0
 
     def play(self) -> None:
-        while not all(racer.done for racer in self._racers):
+        while True:
             ready, waiting = self._survey()
             if not ready:
+                if all(racer.done for racer in self._racers):
+                    return
                 continue
             choice = self._chooser.choose(ready, waiting)
             if choice.agent not in ready:
@@ -101,7 +104,8 @@ class Scheduler:
             if not self._a_timer_runs():
                 self._race.end_stall()
             return {}, {}
-        if len(ready) + len(waiting) > 1 and not all(map(_polls_a_lock, retrying.values())):
+        is_contested = retrying and len(ready) + len(waiting) > 1
+        if is_contested and not all(map(_polls_a_lock, retrying.values())):
             self._blind_spots.add(blind_spots.RETRY_LOOP)
         if ready and None in waiting.values():
             self._blind_spots.add(blind_spots.UNSEEN_WAIT)
@@ -169,7 +173,7 @@ class Scheduler:
             race.begin_stall(racer, step)
         elif isinstance(step, HeldStep):
             assert racer.interceptor
-            if racer.hurry and racer.is_retrying(step):
+            if race.stalled and racer.hurry and racer.is_retrying(step):
                 racer.hurry.retry()
             racer.interceptor.skips_sleep = not race.is_stuck
             racer.retries.note(step, racer.interceptor.sleeps)
@@ -203,6 +207,7 @@ class Scheduler:
             self._blind_spots.add(blind_spots.AFTER_THE_REPLY)
             interceptor.stop_holding()
         deadline = time.monotonic() + _MOMENT_SECONDS
+        os.sched_yield()  # Its reply has woken us on its own core, just before it would rest.
         while not (interceptor.paused or self._is_quiet(racer)) and time.monotonic() < deadline:
             self._race.listen(_POLL_SECONDS / 2)
         if interceptor.paused or racer.is_resting:

@@ -76,7 +76,8 @@ class FollowSchedule:
 
     def _past_the_end(self, ready: Mapping[str, Step]) -> Choice:
         agent = self._last if self._last in ready else next(iter(ready))
-        self._diverge(f"the schedule has ended, and {agent} goes on to `{ready[agent].label}`")
+        if not self._divergence:
+            self._diverge(f"the schedule has ended, and {agent} goes on to `{ready[agent].label}`")
         return Choice(agent)
 
     def _drop_segment(self) -> None:

@@ -5,6 +5,7 @@ import struct
 from collections.abc import Callable
 from typing import TypeVar
 
+A = TypeVar("A")
 T = TypeVar("T")
 
 _PATH_BYTES = (256, 4096)
@@ -21,28 +22,29 @@ class Memory:
         os.close(self._first_thread)
 
     def read(self, thread: int, address: int, size: int) -> bytes:
-        return self._access(thread, lambda memory: os.pread(memory, size, address))
+        return self._access(thread, os.pread, size, address)
 
     def write(self, thread: int, address: int, data: bytes) -> None:
-        self._access(thread, lambda memory: os.pwrite(memory, data, address))
+        self._access(thread, os.pwrite, data, address)
 
     def words(self, thread: int, address: int, count: int) -> tuple[int, ...]:
         return struct.unpack(f"{count}Q", self.read(thread, address, 8 * count))
 
-    def path(self, thread: int, address: int) -> str:
+    def text(self, thread: int, address: int) -> bytes:
+        """A C string that is no longer than a path can be."""
         for size in _PATH_BYTES if address else ():
-            text, ended, _ = self.read(thread, address, size).partition(b"\0")
+            text, ended, _ = self._access(thread, os.pread, size, address).partition(b"\0")
             if ended:
-                return os.fsdecode(text)
-        return ""
+                return text
+        return b""
 
-    def _access(self, thread: int, access: Callable[[int], T]) -> T:
-        if thread == self._pid and (result := access(self._first_thread)):
+    def _access(self, thread: int, access: Callable[[int, A, int], T], what: A, at: int) -> T:
+        if thread == self._pid and (result := access(self._first_thread, what, at)):
             return result
         # Another thread or process, or the first one after an exec has replaced its memory.
         memory = os.open(f"/proc/{thread}/mem", os.O_RDWR)
         try:
-            return access(memory)
+            return access(memory, what, at)
         finally:
             if thread == self._pid:
                 memory, self._first_thread = self._first_thread, memory

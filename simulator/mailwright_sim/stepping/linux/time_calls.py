@@ -8,6 +8,7 @@ MONOTONIC_CLOCKS = (1, 4, 6, 7, 9)
 
 READINGS = {"clock_gettime": 228, "gettimeofday": 96, "time": 201}
 STATS = {"stat": 4, "fstat": 5, "lstat": 6, "newfstatat": 262, "statx": 332}
+ANSWERED = {*READINGS, *STATS}
 ARCH_PRCTL, ARCH_SET_FS = 158, 0x1002
 """Every new program makes this call early, to set up its first thread."""
 
