@@ -92,6 +92,8 @@ class _Wait:
         self._check = check
         self.end_time = end
         self._keep = keep
+        self._due = -math.inf
+        """When to check again even if nothing has changed."""
         self._mutex = threading.Lock()
 
     def look(self) -> float:
@@ -101,7 +103,8 @@ class _Wait:
                 return 0
             try:
                 with deadline.within(self.end_time - time.monotonic()):
-                    self.watch.clear()
+                    if not self.watch.clear() and (rest := self._due - time.monotonic()) > 0:
+                        return rest
                     sleep_seconds = self._check()
             except StoreTimeout:
                 if time.monotonic() < self.end_time - _EARLY_SECONDS:
@@ -109,6 +112,7 @@ class _Wait:
                 return 0
             self.has_succeeded = not sleep_seconds
             sleep_seconds = max(0, min(sleep_seconds, self.end_time - time.monotonic()))
+            self._due = time.monotonic() + sleep_seconds
             if not sleep_seconds:
                 self.has_ended = self._keep()
             return sleep_seconds

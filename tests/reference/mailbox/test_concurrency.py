@@ -47,12 +47,15 @@ def test_a_wait_is_woken_by_mail(each_store, mailbox, sleeper):
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="inotify is Linux's")
-def test_a_wait_is_woken_when_inotify_is_used_up(mailbox, sleeper, monkeypatch):
+def test_with_inotify_used_up_a_wait_looks_only_after_a_change(mailbox, sleeper, monkeypatch):
     def used_up(folder):
         raise OSError(errno.EMFILE, "Too many open files")
 
     monkeypatch.setattr(watch, "_inotify", used_up)
     assert wakes(mailbox, *sleeper)
+    looks = []
+    assert not mailbox._core.waiter.wait("quiet", lambda: looks.append(1) or 9, 0.8)
+    assert len(looks) <= 3
 
 
 def test_an_idle_wait_sleeps(each_store, mailbox):

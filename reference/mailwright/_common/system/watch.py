@@ -15,12 +15,12 @@ from mailwright._common.system import disk
 from mailwright._common.system.fork import Descriptor
 
 
-def ring(folder: Path) -> None:
+def ring(folder: disk.AnyPath) -> None:
     """Wake the watchers of a folder. If the folder is missing, it has none."""
     with contextlib.suppress(FileNotFoundError):
-        os.close(disk.open_private(folder / ".ring", os.O_WRONLY))
+        os.close(disk.open_private(f"{folder}/.ring", os.O_WRONLY))
         if sys.platform == "darwin":
-            disk.discard(folder / ".ring")  # kqueue hears only of names that come and go.
+            disk.discard(f"{folder}/.ring")  # kqueue hears only of names that come and go.
 
 
 if sys.platform == "darwin":
@@ -38,8 +38,9 @@ if sys.platform == "darwin":
         def fileno(self) -> int:
             return self._queue.fileno()
 
-        def clear(self) -> None:
+        def clear(self) -> bool:
             self._queue.control(None, 1, 0)
+            return True
 
         def close(self) -> None:
             self._folder.close()
@@ -77,24 +78,36 @@ else:
         _checked(_libc.timerfd_settime(ticks.fileno(), 0, interval_and_first, None))
         return ticks
 
+    def _changed_ns(path: str) -> int:
+        with contextlib.suppress(OSError):
+            return os.lstat(path).st_ctime_ns
+        return 0
+
     class FolderWatch:
         is_reusable = True
 
         def __init__(self, folder: Path) -> None:
+            self._polled: tuple[str, ...] = ()
+            self._stamps: list[object] = [None, None]
             try:
                 self._events = _inotify(folder)
             except OSError as error:
                 if error.errno not in (errno.EMFILE, errno.ENOSPC):
                     raise
                 self._events = _ticker()  # The user's share of inotify, often 128, is used up.
+                self._polled = str(folder), f"{folder}/.ring"
 
         def fileno(self) -> int:
             return self._events.fileno()
 
-        def clear(self) -> None:
+        def clear(self) -> bool:
+            """Timestamps are coarse, so a change that is found by polling is reported twice."""
             with contextlib.suppress(BlockingIOError):
                 while os.read(self.fileno(), 65_536):
                     pass
+            stamps = [_changed_ns(path) for path in self._polled]
+            before_last, self._stamps = self._stamps[0], [self._stamps[1], stamps]
+            return not stamps or stamps != before_last
 
         def close(self) -> None:
             self._events.close()

@@ -21,8 +21,11 @@ class Watch(Protocol):
     def fileno(self) -> int:
         """A descriptor that becomes readable on a change, for `select` or an event loop."""
 
-    def clear(self) -> None:
-        """Forget the changes heard so far. It is sure to hear those after the first call."""
+    def clear(self) -> bool:
+        """Forget the changes heard so far, and say whether there may have been any.
+
+        It is sure to hear those after the first call.
+        """
 
     def close(self) -> None: ...
 

@@ -96,10 +96,11 @@ class ChannelWatch:
     def fileno(self) -> int:
         return self._selector.fileno()
 
-    def clear(self) -> None:
+    def clear(self) -> bool:
         self._listener.serve(self, self._address)
         with contextlib.suppress(BlockingIOError):
             self._bell.recv(65_536)
+        return True
 
     def ring(self) -> None:
         with contextlib.suppress(OSError):  # It is full, or has just been closed.
