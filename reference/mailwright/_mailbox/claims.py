@@ -148,7 +148,8 @@ class OpenClaims:
         """Change the messages that the claim still holds. Returns the ids of the others."""
         now = self._clock()
         left = set(ids)
-        left.difference_update(self._resolve_quickly(claim, left, change, now))
+        if self._store.mail.has_shortcuts:
+            left.difference_update(self._resolve_quickly(claim, left, change, now))
         if not left:
             return left
         mail, needs = self._store.mail, Needs(ids=left)

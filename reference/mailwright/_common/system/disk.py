@@ -49,6 +49,13 @@ def open_private(path: AnyPath, flags: int) -> int:
     return descriptor
 
 
+def keep_private(descriptor: int) -> os.stat_result:
+    """The status of an open file, which is given mode 0600 if it has another."""
+    if (status := os.fstat(descriptor)).st_mode & 0o7777 != 0o600:
+        os.fchmod(descriptor, 0o600)
+    return status
+
+
 def make_folder(path: AnyPath) -> None:
     """Make a folder and its missing parents, with mode 0700. One that exists is kept."""
     try:
@@ -84,6 +91,18 @@ def sync_folder(path: AnyPath) -> None:
         os.close(descriptor)
 
 
+def read_all(path: AnyPath) -> bytes:
+    """A small file's bytes, in fewer system calls than `open` takes. A missing file has none."""
+    try:
+        descriptor = os.open(path, os.O_RDONLY)
+    except FileNotFoundError:
+        return b""
+    try:
+        return b"".join(iter(lambda: os.read(descriptor, 1 << 16), b""))
+    finally:
+        os.close(descriptor)
+
+
 def write_all(descriptor: int, content: bytes) -> None:
     while content:
         content = content[os.write(descriptor, content) :]
@@ -94,8 +113,7 @@ def write_synced(path: AnyPath, content: bytes) -> os.stat_result:
     descriptor = os.open(path, os.O_WRONLY | os.O_TRUNC | os.O_CREAT | os.O_NOFOLLOW, 0o600)
     try:
         write_all(descriptor, content)
-        if (status := os.fstat(descriptor)).st_mode & 0o7777 != 0o600:
-            os.fchmod(descriptor, 0o600)
+        status = keep_private(descriptor)
         sync(descriptor)
         return status
     except OSError:

@@ -1,6 +1,5 @@
 """Keeps a forked child from sharing its parent's locks."""
 
-import contextlib
 import os
 import threading
 import weakref
@@ -49,8 +48,10 @@ class Descriptor:
             number, self._number = self._number, -1
             _descriptors.discard(self)
             if number >= 0:
-                with contextlib.suppress(OSError):
+                try:  # noqa: SIM105 (a context manager would cost more than the call)
                     os.close(number)
+                except OSError:
+                    pass
 
 
 def _in_child() -> None:

@@ -3,6 +3,7 @@
 import contextlib
 import fcntl
 import os
+import re
 from pathlib import Path
 
 from mailwright._common import deadline
@@ -50,9 +51,8 @@ def _holders(paths: tuple[str, ...]) -> list[int]:
 
 
 def _describe(pid: int) -> str:
-    import psutil
-
-    with contextlib.suppress(psutil.Error):
-        process = psutil.Process(pid)
-        return f"process {pid} ({process.name()}, {process.status()})"
+    with contextlib.suppress(OSError):
+        status = Path(f"/proc/{pid}/status").read_text(errors="replace")
+        if found := re.match(r"Name:\t(.*)\n(?s:.*?)State:\t. \((.*)\)", status):
+            return f"process {pid} ({found[1]}, {found[2]})"
     return f"process {pid}"

@@ -24,11 +24,7 @@ class Root:
         """Raise if a later release wrote the store. Only the first call reads the disk."""
         if self._checked:
             return
-        record = self.path / ".format"
-        try:
-            version = record.read_bytes().strip()
-        except FileNotFoundError:
-            version = b""
+        version = disk.read_all(record := f"{self.path}/.format").strip()
         if version and not version.isdigit():
             raise StoreError(f"{record} should hold the number of the store's format")
         if version and int(version) > FORMAT:

@@ -60,7 +60,7 @@ class FileStore:
         if channel.startswith("."):
             from mailwright._stores.files.sessions.tables import bell_of
 
-            folder = bell_of(self._root.path, channel)
+            folder = Path(bell_of(self._root.path, channel))
         self._prepare()
         with disk.store_errors("wait for mail"):
             disk.make_folder(folder)

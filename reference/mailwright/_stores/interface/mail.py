@@ -73,6 +73,9 @@ class MailTransaction(Protocol):
 class MailStore(Protocol):
     """The mailboxes, the roster of live runs, and the taint of each conversation."""
 
+    has_shortcuts: bool = False
+    """Whether `try_to_add` and `try_to_resolve` are worth calling."""
+
     def transaction(
         self, recipient: str, *, durable: bool, needs: Needs = ALL
     ) -> AbstractContextManager[MailTransaction]:

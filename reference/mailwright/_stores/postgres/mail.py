@@ -24,6 +24,8 @@ _DROP_RESOLVED = f"{DROP_RESOLVED} AND {_NOT_FENCED}"
 
 
 class PostgresMail(SqlMail):
+    has_shortcuts = True
+
     def __init__(self, database: PostgresDatabase, store: Store) -> None:
         super().__init__(database, store)
         self._write_at_once = database.write_at_once

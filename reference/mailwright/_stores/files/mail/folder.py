@@ -30,7 +30,7 @@ T = TypeVar("T")
 
 # These errors mean that the file itself is bad. Any other may be temporary, and is raised.
 _NOT_A_MESSAGE = (errno.ELOOP, errno.EACCES, errno.ENXIO, errno.EOPNOTSUPP)
-_LARGEST_CACHED_BYTES = 4096
+_LARGEST_CACHED_BYTES, _MOST_CACHED_FILES = 4096, 64
 _MOST_OVERTAKINGS = 2**20
 
 
@@ -86,7 +86,7 @@ class Folder:
         self._overtaken = f"{self.path}/.overtaken"
         self._recipient = recipient
         self._latest = Scan()
-        self._written: dict[str, File] = {}
+        self._files: dict[str, File] = {}
 
     def file_path(self, id: str) -> str:
         return f"{self.path}/{id}.json"
@@ -117,7 +117,7 @@ class Folder:
 
     def forget(self) -> None:
         """Drop the cache, so that the next scan reads every file."""
-        self._latest = Scan()
+        self._latest, self._files = Scan(), {}
 
     def write(self, changes: list[tuple[File | None, File]]) -> None:
         """Store each pair's new file in place of its old one. Hold the lock.
@@ -138,18 +138,18 @@ class Folder:
             for path in drafts:
                 disk.discard(f"{path}.tmp")
             raise
-        self._written = {
-            file.message.id: file for file in written if len(file.content) <= _LARGEST_CACHED_BYTES
-        }
+        for file in written:
+            self._remember(file)
 
     def read(self, id: str) -> File | Unreadable | None:
         """Read one message's file. None if it is gone."""
         path = self.file_path(id)
         try:
-            if (ours := self._written.get(id)) and ours.version == _version(os.lstat(path)):
-                return ours
+            if (known := self._files.get(id)) and known.version == _version(os.lstat(path)):
+                return known
             content, status = _read_regular(path)
-            return File(*codec.decode(content, self._recipient, id), content, _version(status))
+            file = File(*codec.decode(content, self._recipient, id), content, _version(status))
+            return self._remember(file)
         except FileNotFoundError:
             return None
         except ValueError as error:
@@ -160,6 +160,16 @@ class Folder:
             return Unreadable(
                 id, path, f"it cannot be opened ({error.strerror})", quarantined=False
             )
+
+    def _remember(self, file: File) -> File:
+        """A file that has just been read or written is often wanted again at once."""
+        if len(self._files) >= _MOST_CACHED_FILES:
+            self._files = {}
+        if len(file.content) <= _LARGEST_CACHED_BYTES and file.message.status not in RESOLVED:
+            self._files[file.message.id] = file
+        else:
+            self._files.pop(file.message.id, None)
+        return file
 
     def _identity(self) -> tuple[int, ...]:
         """What changes if the folder is replaced by a copy. Nothing else touches its lock file."""

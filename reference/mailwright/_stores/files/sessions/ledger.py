@@ -5,6 +5,7 @@ does not end at that place was left short by a kill, a full disk or a power cut,
 An edit moves every later line, so what is missing is found by comparing events, not places.
 """
 
+import functools
 import os
 import re
 from collections import Counter
@@ -47,6 +48,7 @@ class LedgerFiles:
 
     def __init__(self, folder: Path, set_aside: Callable[[Path, bytes], None]) -> None:
         self._folder = folder
+        self._path = functools.cache(lambda month: folder / f"msgs-{month}.jsonl")
         self._set_aside = set_aside
 
     def months(self) -> list[str]:
@@ -86,7 +88,7 @@ class LedgerFiles:
         """
         with self._open(month) as file:
             descriptor = file.fileno()
-            size = os.fstat(descriptor).st_size
+            size = disk.keep_private(descriptor).st_size
             lines = b""
             if committed and size != committed[-1].end:
                 lines = "".join(piece.text for piece in committed).encode()
@@ -120,11 +122,12 @@ class LedgerFiles:
         disk.write_all(descriptor, b"\n")
         return size + 1
 
-    def _path(self, month: str) -> Path:
-        return self._folder / f"msgs-{month}.jsonl"
-
     def _open(self, month: str) -> Descriptor:
-        return Descriptor(lambda: disk.open_private(self._path(month), os.O_RDWR | os.O_APPEND))
+        path, flags = self._path(month), os.O_RDWR | os.O_APPEND | os.O_NOFOLLOW
+        try:
+            return Descriptor(lambda: os.open(path, flags))
+        except FileNotFoundError:
+            return Descriptor(lambda: disk.open_private(path, flags))
 
 
 def _lines_after(written: bytes, committed: bytes) -> bytes:

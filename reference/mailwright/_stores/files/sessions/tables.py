@@ -24,13 +24,13 @@ from mailwright._stores.interface.tables import ENROLLED, Changes, Records, Tabl
 _ENROLLED_FORMAT = 1
 
 
-def bell_of(root: Path, channel: str) -> Path:
+def bell_of(root: Path, channel: str) -> str:
     """The folder that is rung when a session changes.
 
     A single bell would wake every idle host at each send, and one for each session would pile up.
     So sessions are hashed onto 256 bells.
     """
-    return root / ".sessions" / "bells" / f"{zlib.crc32(channel.encode()) % 256:02x}"
+    return f"{root}/.sessions/bells/{zlib.crc32(channel.encode()) % 256:02x}"
 
 
 class FileTables:
@@ -167,7 +167,7 @@ class FileTables:
         switches = dict.fromkeys(sorted(self._journal.tables[ENROLLED]), True)
         document = msgspec.json.encode({"format": _ENROLLED_FORMAT, "sessions": switches})
         content = msgspec.json.format(document) + b"\n"
-        if not disk.exists(path) or path.read_bytes() != content:
+        if disk.read_all(path) != content:
             disk.write_unsynced(f"{path}.tmp", content)
             disk.rename(f"{path}.tmp", path)
 
