@@ -69,9 +69,10 @@ class MailboxCore:
             sent_at=now,
         )
         needs = Needs(ids=[message.id], checksum=message.checksum, all_from=rules.room(settings))
-        if not digest and self.store.mail.try_to_add(message, needs):
+        mail = self.store.mail
+        if not digest and mail.has_shortcuts and mail.try_to_add(message, needs):
             return Sent(message)
-        with self.store.mail.transaction(to, durable=True, needs=needs) as transaction:
+        with mail.transaction(to, durable=True, needs=needs) as transaction:
             if digest and (first := transaction.with_id_ending(digest)):
                 rules.check_resend(message, first)
                 return Sent(first, duplicate=True)

@@ -16,6 +16,7 @@ import functools
 import gc
 import os
 import platform
+import select
 import signal
 import socket
 import struct
@@ -41,6 +42,7 @@ def _serve_python(target: str, fork_safe: str) -> None:
             factory = python.load(target)
             python.PythonAdapter(factory(), clock)  # For the sake of what it imports and caches.
     else:
+        select.select([0], [], [])  # The first agent's import may set things up, so it goes alone.
         preload(functools.partial(python.load, target))
     if not factory:
         clock.freeze()

@@ -97,8 +97,8 @@ class Interceptor:
             if answer := self.clock and self.clock.on_arrival(held):
                 self._answer(held, answer)
                 return False
-            is_plain = not self.holding and call.verb in _ONLY_READS
-            step = None if is_plain else self._decode(held, call)
+            needs_no_decoding = not self.holding and call.verb in _ONLY_READS
+            step = None if needs_no_decoding else self._decode(held, call)
         except _BAD_ARGUMENT:
             step = None
         if not (step and self.holding):

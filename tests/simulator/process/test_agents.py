@@ -19,6 +19,12 @@ from mailwright_sim.protocol import Send
 from mailwright_sim.protocol.errors import BackendError
 
 IMPORTED_BY = os.getpid()
+SETS_UP_ONCE = """
+if not Path("done").exists():
+    Path("begun").mkdir()
+    subprocess.run([sys.executable, "-c", "import asyncio"])
+    Path("done").mkdir()
+"""
 
 
 class Probe:
@@ -115,10 +121,19 @@ def test_each_agent_is_a_process_that_later_runs_reuse(pool):
     assert runs[0] == runs[1]
 
 
-def test_each_agent_imports_its_backend_for_itself(monkeypatch):
-    with pool_of("Probe", monkeypatch) as pool, World(pool, stepped=["bo"]) as world:
-        for name in ("ann", "bo"):
-            assert ask(world, name, "importer").result == ask(world, name, "pid").result
+@pytest.mark.parametrize("name", ["mailbox", "adapter"])
+def test_each_agent_imports_its_backend_whatever_that_is_called_and_sets_up(
+    name, tmp_path, monkeypatch
+):
+    (tmp_path / "source").mkdir()
+    (tmp_path / "source/mailbox.py").write_text(Path(__file__).read_text() + SETS_UP_ONCE)
+    (tmp_path / "adapter.py").write_text(
+        "import sys\nsys.path.insert(0, 'source')\nfrom mailbox import Probe"
+    )
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("PYTHONPATH", "source" if name == "mailbox" else "")
+    with Pool(Backend.python(f"{name}:Probe")) as pool, World(pool, stepped=["bo"]) as world:
+        assert ask(world, "bo", "importer").result == ask(world, "bo", "pid").result
 
 
 def test_one_clock_holds_in_every_process_and_thread(pool):

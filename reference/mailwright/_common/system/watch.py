@@ -89,6 +89,7 @@ else:
         def __init__(self, folder: Path) -> None:
             self._polled: tuple[str, ...] = ()
             self._stamps: list[object] = [None, None]
+            """The last two readings of the times of what is polled."""
             try:
                 self._events = _inotify(folder)
             except OSError as error:
@@ -101,7 +102,7 @@ else:
             return self._events.fileno()
 
         def clear(self) -> bool:
-            """Timestamps are coarse, so a change that is found by polling is reported twice."""
+            """Whether anything may have changed. Times are coarse, so a poll says so twice."""
             with contextlib.suppress(BlockingIOError):
                 while os.read(self.fileno(), 65_536):
                     pass

@@ -140,6 +140,10 @@ class _Part:
         self._store = store
         self._name = name
 
+    @property
+    def has_shortcuts(self) -> bool:
+        return self._store.current.mail.has_shortcuts
+
     def __getattr__(self, method: str) -> Callable[..., Any]:
         def call(*arguments: object, **keywords: object) -> object:
             return self._store.call(

@@ -207,7 +207,7 @@ class Scheduler:
             self._blind_spots.add(blind_spots.AFTER_THE_REPLY)
             interceptor.stop_holding()
         deadline = time.monotonic() + _MOMENT_SECONDS
-        os.sched_yield()  # Its reply has woken us on its own core, just before it would rest.
+        os.sched_yield()  # Let the agent finish going to sleep: its reply woke us on its core.
         while not (interceptor.paused or self._is_quiet(racer)) and time.monotonic() < deadline:
             self._race.listen(_POLL_SECONDS / 2)
         if interceptor.paused or racer.is_resting:

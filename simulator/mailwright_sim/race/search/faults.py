@@ -79,7 +79,10 @@ def strikes(execution: Execution, wanted: SiteFilter | None = None) -> Iterator[
 
 
 def likeliest_first(found: list[Strike], chance: random.Random) -> list[Strike]:
-    """By rank. Within one, every transaction meets every fault once before any meets one twice."""
+    """By rank. Within a rank, each transaction meets each fault once before any meets one twice.
+
+    ENOSPC leads, as it strikes only the calls that a transaction cannot do without.
+    """
     turns = Counter[Hashable]()
 
     def order(strike: Strike) -> tuple[object, ...]:

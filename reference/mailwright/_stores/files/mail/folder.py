@@ -95,7 +95,7 @@ class Folder:
         """Read only the files that are new, or that are needed and have changed."""
         before, identity = self._latest, self._identity()
         if identity != before.identity:
-            before = Scan(identity=identity)
+            before, self._files = Scan(identity=identity), {}
         # A listing without the lock can miss an older message, so a writer always lists again.
         if front := not is_locked and self._unchanged_front(before, needs.pending):
             return replace(before, entries=front)
