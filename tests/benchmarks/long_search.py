@@ -34,11 +34,16 @@ from postgres_server import PostgresServer, search_path
 
 TURN_SECONDS = 0.5
 SHARE_OF_TIME = {"files": 80, "sqlite": 13, "postgres": 7}
-ANYWHERE = ["kill", "kill-after-reply", "clock-forward", "clock-back"]
-ON_A_DISK = [*ANYWHERE, "ENOSPC", "EIO", "short-write"]
+CLOCK_JUMPS, KILLS = ["clock-forward", "clock-back"], ["kill", "kill-after-reply"]
+DISK_ERRORS = ["ENOSPC", "EIO", "short-write"]
 FAULT_SETS = {
-    "files": [ON_A_DISK] * 12 + [["power-cut"], ["power-cut", "EIO", "kill"], ["stall"]],
-    "postgres": [[*ANYWHERE, *CONNECTION_FAULTS]] * 8 + [["stall"]],
+    "files": [
+        *[CLOCK_JUMPS, DISK_ERRORS, [*CLOCK_JUMPS, *DISK_ERRORS], [*DISK_ERRORS, *KILLS]] * 4,
+        [*CLOCK_JUMPS, *KILLS],
+        ["power-cut", "EIO", "kill"],
+        ["stall"],
+    ],
+    "postgres": [*[[*CLOCK_JUMPS, *KILLS, *CONNECTION_FAULTS]] * 8, ["stall"]],
 }
 FAULT_SETS["sqlite"] = FAULT_SETS["files"]
 
@@ -64,7 +69,9 @@ def take_turn(opened, seed):
     chance = random.Random(seed)
     [store] = chance.choices(list(SHARE_OF_TIME), SHARE_OF_TIME.values())
     pool, scenarios = opened(store)
-    scenario = replace(chance.choice(scenarios), faults=chance.choice(FAULT_SETS[store]))
+    weights = [1 / (1 + len(each.setup)) for each in scenarios]  # The time goes to the race.
+    [scenario] = chance.choices(scenarios, weights)
+    scenario = replace(scenario, faults=chance.choice(FAULT_SETS[store]))
     executor = executor_for(pool, scenario, chance.getrandbits(32))
     counts, length, end = Counter(), 50, time.monotonic() + TURN_SECONDS
     while time.monotonic() < end:
