@@ -26,6 +26,8 @@ from mailwright_sim.race.search.explore import Budget, explore
 ROUNDS = 5
 SCHEDULES = 100
 MOST_STRESS_RUNS = 5000
+MOST_ORDERS = 2000
+PLANTED = "planted:sqlite-select-then-delete"
 AS_A_USERS = f"python:{Backend.__module__}:Backend"
 
 
@@ -45,7 +47,7 @@ class Timings:
         return (len(self.ends) - 1) / (self.ends[-1] - self.ends[0])
 
 
-def with_mailwright(level, seed, backend="planted:sqlite-select-then-delete"):
+def with_mailwright(level, seed, backend=PLANTED):
     timings, declared = Timings(), DeclaredRules(frozenset(["delivery.once"]))
 
     def judge_and_go_on(execution):
@@ -58,6 +60,19 @@ def with_mailwright(level, seed, backend="planted:sqlite-select-then-delete"):
         ):
             explore(executor, Budget(SCHEDULES, orders=SCHEDULES))
     return timings
+
+
+def exhausted_by_mailwright():
+    """Whether every order of conflicting steps was tried, and the schedules and seconds spent."""
+    began, declared = time.perf_counter(), DeclaredRules(frozenset(["delivery.once"]))
+
+    def judge_and_go_on(execution):
+        judge_execution(declared, execution)
+
+    with Pool(backends.resolve(PLANTED)) as pool:
+        executor = Executor(pool, SCENARIOS["claimers"](pool.profile), judge_and_go_on, "steps")
+        result = explore(executor, Budget(MOST_ORDERS, orders=MOST_ORDERS, pct=False))
+    return result.complete, result.schedules, time.perf_counter() - began
 
 
 def claimed(folder):
@@ -130,6 +145,12 @@ def main():
             first = f"schedule {number:.0f} ({len(found)} of {ROUNDS} searches) | {seconds:.2f} s"
         ratio = rates[name] / rates["frontrun, workers reused"]
         print(f"| {name} | {rates[name]:.0f} | {ratio:.2f}x | {first} |")
+    theirs = columns["frontrun, workers reused"]
+    seconds = statistics.median(each.ends[-1] - each.began for each in theirs)
+    print(f"frontrun exhausts the workload in {len(theirs[0].ends)} schedules and {seconds:.2f} s.")
+    is_complete, schedules, seconds = exhausted_by_mailwright()
+    outcome = "does" if is_complete else "does not"
+    print(f"mailwright {outcome} in {schedules:,} schedules and {seconds:.0f} s.")
 
 
 if __name__ == "__main__":
