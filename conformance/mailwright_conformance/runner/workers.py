@@ -40,7 +40,7 @@ def run_in_workers(
         for _ in range(min(count, length_hint(tasks, count))):
             ours, theirs = context.Pipe()
             with theirs:
-                processes.append(context.Process(target=_serve, args=(worker, theirs)))
+                processes.append(context.Process(target=_serve, args=(worker, theirs), daemon=True))
                 processes[-1].start()
             idle.append(ours)
         while True:

@@ -132,3 +132,21 @@ def test_an_agent_may_be_stalled_after_another_has_died_of_a_stall():
         locking = Segment("one", labels.index("lock chat/.lock") + 1)
         execution = executor.execute(FollowSchedule([locking, stall, Segment("two", 9999), stall]))
     assert (execution.faults, execution.finding) == (["stall", "stall"], None)
+
+
+def test_mail_may_bounce_if_its_host_dies_with_it_after_a_disconnect():
+    setup = [
+        *(
+            do(op, by=key, session=key, **fields)
+            for key in ("ann", "bo")
+            for op, fields in (("register", {"name": key}), ("connect", {}))
+        ),
+        do("send_message", by="ann", session="ann", target="bo", text="hello"),
+        do("wake", by="bo", session="bo"),
+        do("connect", by="ann", session="bo", on=False),
+        do("kill", by="bo"),
+    ]
+    scenario = Scenario("", {}, setup=setup, after=[do("begin_turn", by="ann", session="ann")])
+    with Pool(backends.resolve("files")) as pool:
+        execution = executor_for(pool, scenario, 0).execute(FollowSchedule())
+    assert execution.finding is None

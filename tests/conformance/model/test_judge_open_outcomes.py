@@ -152,6 +152,17 @@ def test_a_claim_may_end_with_its_holders_connection(errno, rule):
     assert box.blamed() == rule
 
 
+@pytest.mark.parametrize(("errno", "rule"), [("ECONNRESET", None), ("EIO", "fault.honest")])
+def test_a_confirm_that_loses_its_connection_may_find_its_claim_lost(errno, rule):
+    box = Mailbox()
+    box.send("m")
+    box.claim("m")
+    confirm = box.begin(p.Confirm("chat", "m"))
+    box.fault("p1", errno)
+    box.end(confirm, "claim-lost")
+    assert box.blamed() == rule
+
+
 def test_a_killed_send_leaves_no_torn_record():
     box = Mailbox()
     box.begin(sending("m"), "p2")

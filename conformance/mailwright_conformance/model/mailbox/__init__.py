@@ -53,6 +53,8 @@ def prepare(
                 delivered_ids.update(
                     mail.id for mail in (event.result.messages if event.result else ())
                 )
+            if at.severed and at.refusal == "claim-lost":  # The claim ended with the connection.
+                acts.append(Act(handover.die, at, (), at.ended))
             acts += _acts_of_call(at, event)
             if at.severed:
                 acts.append(Act(handover.die, at, (), at.ended, chained=True))

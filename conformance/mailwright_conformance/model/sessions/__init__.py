@@ -51,6 +51,8 @@ def prepare(
     for at in moments:
         event = at.event
         if isinstance(event, Call) and type(event.request) in OPERATIONS:
+            if at.severed and at.refusal == "claim-lost":  # The claim ended with the connection.
+                acts.append(Act(lifetime.die, at, (), at.ended))
             acts.append(_act_of_call(at, event, moments))
             if at.severed:
                 acts.append(Act(lifetime.die, at, (), at.ended, chained=acts[-1].ended == at.ended))

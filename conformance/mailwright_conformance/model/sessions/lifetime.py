@@ -98,7 +98,9 @@ def let_mid_turn_mail_expire(state: Sessions, key: str) -> None:
 
 def _fail_handover(state: Sessions, at: Moment, id: str, message: Message) -> None:
     handover, failures = state.facts.profile.handover, message.failures + 1
-    if handover == "lost" or "crash.handover" not in state.declared or failures >= FAILED_HANDOVERS:
+    is_promised = handover != "lost" and "crash.handover" in state.declared
+    may_bounce = not state.sessions[message.target].connected
+    if not is_promised or may_bounce or failures >= FAILED_HANDOVERS:
         state.move(id, at, "unsure", failures=failures)
     elif handover == "lease":
         state.move(id, message.changed, "handed", holder=None)
