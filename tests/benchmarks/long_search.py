@@ -26,7 +26,8 @@ from mailwright_conformance.results.findings import Inapplicable
 from mailwright_conformance.runner.workers import run_in_workers
 from mailwright_conformance.scenarios.generated.families import FAMILIES
 from mailwright_conformance.scenarios.searching import executor_for, shrunk_failure
-from mailwright_sim.race.search.choosers import Pct
+from mailwright_sim.race.search.choosers import FollowSchedule, Pct
+from mailwright_sim.race.search.faults import strikes
 from mailwright_sim.stepping.step import CONNECTION_FAULTS, FaultKind
 
 sys.path.append(str(Path(__file__).parents[1] / "support"))
@@ -40,6 +41,7 @@ FAULT_SETS = {
     "files": [
         *[CLOCK_JUMPS, DISK_ERRORS, [*CLOCK_JUMPS, *DISK_ERRORS], [*DISK_ERRORS, *KILLS]] * 4,
         [*CLOCK_JUMPS, *KILLS],
+        *[["power-cut"]] * 12,
         ["power-cut", "EIO", "kill"],
         ["stall"],
     ],
@@ -64,6 +66,22 @@ def worker(url, seed):
         yield lambda number: take_turn(opened, f"{seed} {number}")
 
 
+def executions(executor, chance):
+    """Random schedules. If power cuts are the only fault, each is then cut at every step."""
+    faults, length, end = executor.scenario.faults, 50, time.monotonic() + TURN_SECONDS
+    sweeps = faults == ["power-cut"]
+    while time.monotonic() < end:
+        yield (
+            whole := executor.execute(
+                Pct(chance, length, () if sweeps else faults), detailed=sweeps
+            )
+        )
+        length = max(length, len(whole.moves))
+        for strike in strikes(whole) if sweeps else ():
+            cut = executor.skip_to_cut(whole, strike.move, strike.site.variant)
+            yield executor.execute(FollowSchedule(strike.schedule)) if cut.finding else cut
+
+
 def take_turn(opened, seed):
     """The store, what was counted, and the first failure or doubt."""
     chance = random.Random(seed)
@@ -73,10 +91,8 @@ def take_turn(opened, seed):
     [scenario] = chance.choices(scenarios, weights)
     scenario = replace(scenario, faults=chance.choice(FAULT_SETS[store]))
     executor = executor_for(pool, scenario, chance.getrandbits(32))
-    counts, length, end = Counter(), 50, time.monotonic() + TURN_SECONDS
-    while time.monotonic() < end:
-        execution = executor.execute(Pct(chance, length, scenario.faults))
-        length = max(length if counts else 1, len(execution.moves))
+    counts = Counter()
+    for execution in executions(executor, chance):
         counts.update(["schedules", *execution.faults])
         if execution.violation:
             return store, counts, shrunk_failure(executor, execution)
