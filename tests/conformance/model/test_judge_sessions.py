@@ -349,3 +349,16 @@ def test_the_ledger_tells_what_happened_until_its_month_goes(now_ms, records, ru
     world.now_ms = now_ms
     world.call(p.Ledger(), p.Records(records))
     assert world.blamed() == rule
+
+
+@pytest.mark.parametrize(("stays_connected", "rule"), [(False, None), (True, "crash.handover")])
+def test_a_dead_hosts_leased_mail_may_bounce_at_a_disconnect(stays_connected, rule):
+    s = Sessions(acknowledges=True, handover="lease", lease_ms=1000)
+    s.tell("a", "b", "m", "started")
+    s.wake("b", "m")
+    s.kill("b")
+    s.host(p.Register("b", "B"))
+    s.host(p.Connect("b", on=stays_connected))
+    s.wait(60_000)
+    s.drained((), ["b"])
+    assert s.blamed() == rule

@@ -66,8 +66,8 @@ def connect(state: Sessions, at: Moment, request: p.Connect, result: object) -> 
     state.change(key, connected=False)
     if session.phase == "starting" and not state.either():
         state.change(key, phase="idle")
-    if session.dying or session.host is None:
-        for id, _ in state.mail_for(key, ["handed"]):
+    for id, message in state.mail_for(key, ["handed"]):
+        if session.dying or session.host is None or message.holder is None:
             state.move(id, at, "unsure")
 
 
