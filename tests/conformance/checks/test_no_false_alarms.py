@@ -150,3 +150,11 @@ def test_mail_may_bounce_if_its_host_dies_with_it_after_a_disconnect():
     with Pool(backends.resolve("files")) as pool:
         execution = executor_for(pool, scenario, 0).execute(FollowSchedule())
     assert execution.finding is None
+
+
+@on_linux
+@pytest.mark.parametrize("name", ["sessions-kills", "mailbox-faults"])
+def test_a_slow_backends_budget_still_reaches_a_fault(name):
+    with Pool(backends.resolve("files")) as pool:
+        context = CheckContext(pool, 0, 1 / 16, DeclaredRules.of(pool.profile))
+        assert check_verdict(all_checks()[name].run(context)) == "pass"

@@ -62,7 +62,9 @@ class Family:
     def search(self, pool: Pool, seed: int, effort: float, declared: DeclaredRules) -> CheckResult:
         """The scenarios take turns, a schedule at a time, so that the simplest are tried in all."""
         level: Level | None = "steps" if self.faults else None
-        scenarios = self.scenarios(pool)
+        scenarios, total = self.scenarios(pool), max(_FEWEST, round(self.schedules * effort))
+        if self.faults:  # A scenario's first schedule has no fault, so leave room for a second.
+            scenarios = scenarios[: total // 2]
         sites = NovelSites(math.ceil(effort), scenarios[0])
         searches = [
             Search(
@@ -72,9 +74,7 @@ class Family:
             )
             for scenario in scenarios
         ]
-        for _ in itertools.islice(
-            _in_turns(searches), max(_FEWEST, round(self.schedules * effort))
-        ):
+        for _ in itertools.islice(_in_turns(searches), total):
             pass
         return result_of_searches(
             [(search.executor, search.result) for search in searches], _SHRINKING
