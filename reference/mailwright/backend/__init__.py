@@ -2,8 +2,12 @@
 
 import pkgutil
 
+import msgspec
+
 from mailwright._common import safe_text
 from mailwright.backend._mail import Backend
+from mailwright.sessions._records import Record
+from mailwright.sessions._rules.reading import storable
 
 
 def files() -> Backend:
@@ -19,6 +23,13 @@ def postgres() -> Backend:
 
 
 def _make(name: str) -> Backend:
-    safe_text.quote("x")  # Compiles its patterns, once for all processes forked from this one.
+    _warm_up()
     backend: Backend = pkgutil.resolve_name(f"{__name__}.{name}")()
     return backend
+
+
+def _warm_up() -> None:
+    """Do what the library leaves until first use, once for all processes forked from this one."""
+    safe_text.quote(storable(b"x".decode("utf-8-sig")))
+    for kind in Record.__subclasses__():
+        msgspec.json.Decoder(kind)

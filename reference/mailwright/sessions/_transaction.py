@@ -61,7 +61,7 @@ class Transaction:
             if place not in self._stored:
                 self._stored[place] = self.tables.get(*place)
             self._records[place] = self._decode(kind, key, self._stored[place])
-        return cast(R | None, self._records[place])
+        return cast("R | None", self._records[place])
 
     def all(self, kind: type[R]) -> dict[str, R]:
         """Every record of a table, in the order of their keys."""
@@ -118,7 +118,7 @@ class Transaction:
             if place not in self._stored or text != self._stored[place]:
                 self.changes.records[place] = text
                 if place[0] == SessionRecord.table:
-                    self._announce(place[1], cast(SessionRecord | None, record))
+                    self._announce(place[1], cast("SessionRecord | None", record))
         if self.changes:
             self.tables.commit(self.changes)
 

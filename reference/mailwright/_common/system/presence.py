@@ -7,7 +7,6 @@ the presence's token.
 import fcntl
 import os
 import re
-from pathlib import Path
 from typing import TYPE_CHECKING
 
 from mailwright._common import deadline
@@ -17,12 +16,14 @@ from mailwright._common.system.fork import Descriptor
 if TYPE_CHECKING:
     from random import Random
 
+_TOKEN = re.compile("[0-9a-f]{16}")
+
 
 class FilePresence:
     """One locked file."""
 
-    def __init__(self, path: Path, lock: Descriptor) -> None:
-        self.token = path.name
+    def __init__(self, token: str, path: str, lock: Descriptor) -> None:
+        self.token = token
         self._path = path
         self._lock = lock
         self._file = os.fstat(lock.fileno())
@@ -46,7 +47,7 @@ class FilePresence:
 class Presences:
     """The presence files in one folder. A dead process's file is deleted when it is found."""
 
-    def __init__(self, folder: Path, random: "Random | None") -> None:
+    def __init__(self, folder: str, random: "Random | None") -> None:
         self._folder = folder
         self._random = random
 
@@ -60,12 +61,12 @@ class Presences:
                 self.is_present(other)
             for _ in deadline.attempts():
                 name = token or (self._random.randbytes if self._random else os.urandom)(8).hex()
-                if presence := self._try_to_create(self._folder / name):
+                if presence := self._try_to_create(name):
                     return presence
             raise locks.timed_out(f"{self._folder}/{name}")
 
     def is_present(self, token: str) -> bool:
-        if not re.fullmatch("[0-9a-f]{16}", token):
+        if not _TOKEN.fullmatch(token):
             return False
         path = f"{self._folder}/{token}"
         with disk.store_errors("tell whether a process is alive"):
@@ -79,14 +80,15 @@ class Presences:
                 pass
         return False
 
-    def _try_to_create(self, path: Path) -> FilePresence | None:
+    def _try_to_create(self, token: str) -> FilePresence | None:
         """None if the name is taken, or another process takes the new file for a dead one's."""
+        path = f"{self._folder}/{token}"
         try:
             lock = Descriptor(lambda: disk.open_private(path, os.O_RDWR | os.O_EXCL))
         except FileExistsError:
             return None
         try:
-            if locks.try_to_take(lock) and not (presence := FilePresence(path, lock)).ended:
+            if locks.try_to_take(lock) and not (presence := FilePresence(token, path, lock)).ended:
                 return presence
         except BaseException:
             lock.close()

@@ -28,7 +28,7 @@ class FileStore:
     def __init__(self, directory: Path, random: "Random | None" = None) -> None:
         self._root = Root(directory.absolute())
         self.fence = self._root.fence
-        self._presences = Presences(self._root.path / ".presence", random)
+        self._presences = Presences(f"{self._root.path}/.presence", random)
 
     @cached_property
     def mail(self) -> "FileMail":

@@ -199,7 +199,7 @@ class SqliteDatabase:
             from mailwright._common.system.watch import ring
 
             with contextlib.suppress(OSError):
-                ring(Path(bell))
+                ring(bell)
 
     def _failure(self, error: Exception, outcome: str) -> StoreError:
         cause = getattr(error, "strerror", None) or error

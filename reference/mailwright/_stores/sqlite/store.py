@@ -38,7 +38,7 @@ class SqliteStore:
         self.database = SqliteDatabase(folder)
         self.fence = SqlFence(self.database)
         self.mail = SqlMail(self.database, self)
-        self._presences = Presences(folder / "presence", random)
+        self._presences = Presences(f"{folder}/presence", random)
 
     @cached_property
     def tables(self) -> "SqlTables":

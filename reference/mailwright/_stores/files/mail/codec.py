@@ -57,10 +57,14 @@ class _Record(msgspec.Struct, kw_only=True):
     resolved_position: int | None = None
 
 
+_decoder = msgspec.json.Decoder(_Record)
+_fields_decoder = msgspec.json.Decoder(dict[str, msgspec.Raw])
+
+
 def decode(content: bytes, recipient: str, id: str) -> tuple[Message, int, int]:
     """The message in a file, and its two positions. Raises ValueError if it is not valid."""
     try:
-        record = msgspec.json.decode(content.decode("utf-8-sig"), type=_Record)
+        record = _decoder.decode(content.decode("utf-8-sig"))
         _check(record, recipient, id)
         message = _message(record)
         resolved_position = record.resolved_position or time_ns(message)
@@ -146,9 +150,7 @@ def time_ns(message: Message) -> int:
 
 def updated(content: bytes, entry: Entry, resolved_position: int) -> bytes:
     """A file with its state changed and every other field, known or not, as it was."""
-    fields: dict[str, object] = dict(
-        msgspec.json.decode(content.decode("utf-8-sig"), type=dict[str, msgspec.Raw])
-    )
+    fields: dict[str, object] = dict(_fields_decoder.decode(content.decode("utf-8-sig")))
     fields.update(_state(entry))
     if entry.status in RESOLVED:
         fields["resolved_position"] = resolved_position

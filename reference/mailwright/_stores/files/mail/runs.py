@@ -130,23 +130,24 @@ class FileRuns:
     def _live_runs(self, folder: Path, *, sweep: bool) -> list[LiveRun]:
         """With `sweep`, which needs the folder's lock, also remove what dead runs left."""
         runs = []
-        for path in (folder / name for name in sorted(disk.list_folder(folder))):
-            if path.suffix == ".json" and (found := read_marker(path)):
+        for name in sorted(disk.list_folder(folder)):
+            path = f"{folder}/{name}"
+            if name.endswith(".json") and (found := read_marker(path)):
                 run, token = found
                 if self._presences.is_present(token) if token else _process_lives(run):
                     runs.append(run)
                 elif sweep:
                     disk.discard(path)
-            elif sweep and path.name == ".draft":
+            elif sweep and name == ".draft":
                 disk.discard(path)
         return runs
 
 
-def read_marker(path: Path) -> tuple[LiveRun, str | None] | None:
+def read_marker(path: disk.AnyPath) -> tuple[LiveRun, str | None] | None:
     try:
-        marker = msgspec.json.decode(path.read_text("utf-8-sig"), type=_Marker)
+        marker = msgspec.json.decode(disk.read_all(path).decode("utf-8-sig"), type=_Marker)
         started_at = codec.parse_time(marker.started_at)
-    except (FileNotFoundError, IsADirectoryError, ValueError, OverflowError, msgspec.DecodeError):
+    except (IsADirectoryError, ValueError, OverflowError, msgspec.DecodeError):
         return None
     return LiveRun(marker.producer, marker.session_id, marker.pid, started_at), marker.presence
 

@@ -20,6 +20,7 @@ from mailwright._common.system import disk
 from mailwright._common.system.fork import Descriptor
 
 _MONTH = "[0-9]{4}-[0-9]{2}"
+_FILE_NAME = re.compile(rf"msgs-({_MONTH})\.jsonl")
 _BATCH_BYTES = 256 * 1024
 
 
@@ -52,8 +53,7 @@ class LedgerFiles:
         self._set_aside = set_aside
 
     def months(self) -> list[str]:
-        names = disk.list_folder(self._folder)
-        found = (re.fullmatch(rf"msgs-({_MONTH})\.jsonl", name) for name in names)
+        found = map(_FILE_NAME.fullmatch, disk.list_folder(self._folder))
         return [match[1] for match in found if match]
 
     def read(self, month: str, after: int) -> tuple[list[str], int]:
