@@ -18,6 +18,7 @@ from mailwright_conformance.runner.workers import WorkerDied, run_in_workers
 
 _MOST_WORKERS = 8
 _BREAKDOWNS_IN_A_ROW = 5
+_OBJECTS_BETWEEN_COLLECTIONS = 50_000
 
 
 class CheckRunner:
@@ -28,6 +29,7 @@ class CheckRunner:
         self._pool = open_pool(plan.invocation)
         self._pool.stop_shrinking_at = stop_shrinking_at
         gc.freeze()  # The collector then passes over all that has been imported.
+        gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
         self._breakdowns = 0
 
     def __enter__(self) -> Callable[[str], CheckResult]:

@@ -1,7 +1,6 @@
 """Serves a Python backend over the protocol. Its one argument is `module:factory`."""
 
 import asyncio
-import contextlib
 import fcntl
 import inspect
 import io
@@ -12,6 +11,7 @@ import traceback
 from collections.abc import Callable
 from functools import partial
 from pathlib import Path
+from types import CoroutineType
 from typing import Any
 
 from mailwright_sim.adapters.mistakes import as_result, mistake_in
@@ -21,9 +21,7 @@ from mailwright_sim.protocol import PROFILE_ATTRIBUTES, REQUESTS, VERSION
 from mailwright_sim.protocol.errors import Failed
 from mailwright_sim.protocol.wire import decode_line, encode_line
 
-_UNTRACED = contextlib.nullcontext()
 _FRAMES_SHOWN = 3
-_PARAMETERS: dict[object, list[inspect.Parameter]] = {}
 
 
 class PythonAdapter:
@@ -39,19 +37,25 @@ class PythonAdapter:
             for op in REQUESTS
             if op != "hello" and callable(getattr(backend, op, None))
         }
-        if self._profile()["clock"]:
-            clock.freeze()
+        self._profile = self._declared_profile()
+        self.take_the_clock()
+
+    def take_the_clock(self) -> None:
+        """Call it again after a fork, as the child may be on the harness's system clock."""
+        if self._profile["clock"]:
+            self._clock.freeze()
         else:
-            clock.thaw()
+            self._clock.thaw()
 
     def answer(self, request: dict[str, Any]) -> dict[str, Any]:
         op = request["op"]
         self._clock.move_to(request["now"], runs=op == "wait_mail")
         try:
-            with self._tracer.tracing() if "trace" in request else _UNTRACED:
-                result = self._profile() if op == "hello" else self._methods[op](request)
-                if inspect.iscoroutine(result):
-                    result = self._event_loop.run(result)
+            if "trace" in request:
+                with self._tracer.tracing():
+                    result = self._perform(op, request)
+            else:
+                result = self._perform(op, request)
             outcome: dict[str, Any] = {"ok": as_result(result)}
         except Failed as error:
             outcome = {"error": str(error)}
@@ -69,7 +73,11 @@ class PythonAdapter:
             outcome["latest_now"] = latest_ms
         return {"seq": request["seq"], **outcome}
 
-    def _profile(self) -> dict[str, Any]:
+    def _perform(self, op: str, request: dict[str, Any]) -> object:
+        result = self._profile if op == "hello" else self._methods[op](request)
+        return self._event_loop.run(result) if isinstance(result, CoroutineType) else result
+
+    def _declared_profile(self) -> dict[str, Any]:
         declared = {
             name: value
             for name in PROFILE_ATTRIBUTES
@@ -91,7 +99,7 @@ def _bind(op: str, method: Callable[..., object]) -> Callable[[dict[str, Any]], 
     """Arrange for a method to get just the fields that it names."""
     offered = [*REQUESTS[op].__struct_fields__, "now"]
     named, takes_any = [], False
-    for parameter in _parameters(method):
+    for parameter in inspect.signature(method).parameters.values():
         if parameter.kind is parameter.VAR_KEYWORD:
             takes_any = True
         elif parameter.name in offered:
@@ -102,18 +110,12 @@ def _bind(op: str, method: Callable[..., object]) -> Callable[[dict[str, Any]], 
             )
 
     def call(request: dict[str, Any]) -> object:
-        others = {name: request[name] for name in offered if name in request} if takes_any else {}
-        return method(**others | {name: request.get(name) for name in named})
+        fields = {name: request.get(name) for name in named}
+        if takes_any:
+            fields |= {name: request[name] for name in offered if name in request}
+        return method(**fields)
 
     return call
-
-
-def _parameters(method: Callable[..., object]) -> list[inspect.Parameter]:
-    """A fork server works these out once, for all agents."""
-    function = getattr(method, "__func__", method)
-    if function not in _PARAMETERS:
-        _PARAMETERS[function] = list(inspect.signature(method).parameters.values())
-    return _PARAMETERS[function]
 
 
 def load(target: str) -> Callable[[], object]:
@@ -141,7 +143,7 @@ class _Log(io.FileIO):
 
 
 def serve(
-    target: str, clock: PythonClock, factory: Callable[[], object] | None = None, lowest_fd: int = 3
+    target: str, clock: PythonClock, adapter: PythonAdapter | None = None, lowest_fd: int = 3
 ) -> None:
     """The pipes move to `lowest_fd` or above, out of reach of what the backend reads and prints."""
     requests = os.fdopen(fcntl.fcntl(0, fcntl.F_DUPFD_CLOEXEC, lowest_fd), "rb")
@@ -152,11 +154,12 @@ def serve(
         log = io.BufferedWriter(_Log(2, "w", closefd=False))
         setattr(sys, name, io.TextIOWrapper(log, errors="backslashreplace", line_buffering=True))
     try:
-        adapter = PythonAdapter((factory or load(target))(), clock)
+        adapter = adapter or PythonAdapter(load(target)(), clock)
     except Exception as error:
         last = traceback.extract_tb(error.__traceback__)[-1]
         place = f" ({Path(last.filename).name}, line {last.lineno})" if last.line else ""
         sys.exit(f"cannot load {target}: {type(error).__name__}: {error}{place}")
+    adapter.take_the_clock()
     for line in requests:
         replies.write(encode_line(adapter.answer(decode_line(line))))
         replies.flush()

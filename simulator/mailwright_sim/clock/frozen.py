@@ -42,7 +42,7 @@ class FrozenTime:
 
     def move_to(self, now_ms: int) -> None:
         self.now_ms, self._moved_at_ns = now_ms, real_ns()
-        self._threads = defaultdict(_Thread)
+        self._threads.clear()
 
     def note_wait(self, thread: int, waited_ns: int) -> None:
         """A sleep, or a timed wait that ran out."""

@@ -28,9 +28,11 @@ class PythonClock:
         self._freezer = freezegun.freeze_time(_EPOCH, real_asyncio=True)
         self._is_frozen = self._runs = self._is_the_systems = False
         _respect_the_time_zone()
-        _keep_nanoseconds_exact()
+        # freezegun's own go by way of a date and a float, which is slow and loses nanoseconds.
+        api.fake_time = lambda: self._read_us() / 1_000_000
+        api.fake_time_ns = lambda: self._read_us() * 1000
         _note_waits(self._time)
-        _look_through_modules_once()
+        _tell_modules_by_their_size()
 
     def freeze(self) -> None:
         self._is_the_systems = ON_THE_SYSTEM_CLOCK in os.environ
@@ -52,12 +54,15 @@ class PythonClock:
         return self._time.take_latest_ms()
 
     def _read(self) -> api.real_datetime:
-        if self._is_the_systems:
+        return _EPOCH + timedelta(microseconds=self._read_us())
+
+    def _read_us(self) -> int:
+        if self._is_the_systems or not self._is_frozen:
             now_ns = time.clock_gettime_ns(time.CLOCK_REALTIME)
         else:
             thread = threading.get_ident()
             now_ns = self._time.running_ns() if self._runs else self._time.read_ns(thread)
-        return _EPOCH + timedelta(microseconds=now_ns // 1000)
+        return now_ns // 1000
 
 
 def _note_waits(frozen: FrozenTime) -> None:
@@ -77,18 +82,13 @@ def _note_waits(frozen: FrozenTime) -> None:
         setattr(owner, patch.__name__, patch)
 
 
-def _look_through_modules_once() -> None:
+def _tell_modules_by_their_size() -> None:
     """To tell if a module is as it was, freezegun sorts and hashes its names. A count will do."""
 
     def fingerprint(module: object) -> str:
         return f"{id(module)}-{len(getattr(module, '__dict__', ()))}"
 
     api._get_module_attributes_hash = fingerprint  # noqa: SLF001
-
-
-def _keep_nanoseconds_exact() -> None:
-    """freezegun multiplies a float, which often ends just inside the millisecond before."""
-    api.fake_time_ns = lambda: round(api.fake_time() * 1_000_000) * 1000
 
 
 def _respect_the_time_zone() -> None:

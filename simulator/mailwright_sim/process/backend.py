@@ -50,9 +50,9 @@ class Backend:
     ) -> "Backend":
         """A Python backend, given as `module:factory`.
 
-        With `fork_safe` the module is imported once and every agent is forked from there, which is
-        far quicker. Neither the import nor a spare call of the factory may then leave anything
-        behind that belongs to one process, such as its id, a thread or a connection.
+        With `fork_safe` the backend is made once and every agent is forked from there, which is
+        far quicker. Neither the import nor the factory may then keep anything that belongs to one
+        process, such as its id, a thread or a connection.
         """
         module, _, factory = target.partition(":")
         if not (module and factory):

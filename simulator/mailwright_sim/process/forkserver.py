@@ -15,7 +15,6 @@ import contextlib
 import functools
 import gc
 import os
-import platform
 import select
 import signal
 import socket
@@ -23,7 +22,8 @@ import struct
 import sys
 
 from mailwright_sim.clock import ON_THE_SYSTEM_CLOCK
-from mailwright_sim.stepping.linux import launcher, seccomp
+from mailwright_sim.stepping.linux import seccomp
+from mailwright_sim.stepping.linux.launcher import Filter
 from mailwright_sim.stepping.linux.seccomp import Control
 
 FORK_MESSAGE = struct.Struct("ci")
@@ -36,19 +36,18 @@ def _serve_python(target: str, fork_safe: str) -> None:
     from mailwright_sim.process.preloading import preload
 
     clock = PythonClock()
-    factory = None
+    adapter = None
     if fork_safe == "True":
         with contextlib.suppress(Exception):  # Each agent will try again, and say what is wrong.
-            factory = python.load(target)
-            python.PythonAdapter(factory(), clock)  # For the sake of what it imports and caches.
+            adapter = python.PythonAdapter(python.load(target)(), clock)
     else:
         select.select([0], [], [])  # The first agent's import may set things up, so it goes alone.
         preload(functools.partial(python.load, target))
-    if not factory:
+    if not adapter:
         clock.freeze()
         clock.thaw()  # freezegun has now looked through the modules, and remembers them.
     is_filtered = _become_an_agent()
-    python.serve(target, clock, factory, lowest_fd=seccomp.private_fd() if is_filtered else 3)
+    python.serve(target, clock, adapter, lowest_fd=seccomp.private_fd() if is_filtered else 3)
 
 
 def _serve_command(*argv: str) -> None:
@@ -71,14 +70,13 @@ def _become_an_agent() -> bool:
     if Control.WALL_CLOCK in control:
         os.environ[ON_THE_SYSTEM_CLOCK] = "1"
     if control:
-        number = seccomp.SECCOMP_NUMBERS[platform.machine()]
-        launcher.install_filter(descriptors[3], seccomp.private_fd(), number, _program(control))
+        _filter_for(control).install(descriptors[3])
     return bool(control)
 
 
 @functools.cache
-def _program(control: Control) -> bytes:
-    return seccomp.filter_program(platform.machine(), control) if control else b""
+def _filter_for(control: Control) -> Filter:
+    return Filter(control)
 
 
 def _await_fork() -> tuple[list[int], Control]:
@@ -90,7 +88,8 @@ def _await_fork() -> tuple[list[int], Control]:
                 sys.exit()
             letter, number = FORK_MESSAGE.unpack(message)
             if letter == b"f":
-                _program(control := Control(number))
+                if control := Control(number):
+                    _filter_for(control)  # Built here once, and not in each child.
                 if not (answer := os.fork()):
                     return descriptors, control
                 for descriptor in descriptors:

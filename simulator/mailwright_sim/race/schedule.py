@@ -1,7 +1,7 @@
 """Who moved when, and the interface of whatever decides that."""
 
 from collections.abc import Mapping, Sequence
-from typing import Annotated, Any, NamedTuple, Protocol
+from typing import Annotated, Any, Protocol
 
 from msgspec import Meta, Struct
 
@@ -14,7 +14,7 @@ from mailwright_sim.stepping.step import FaultKind, Step
 TO_THE_END = 10**9
 
 
-class Choice(NamedTuple):
+class Choice(Struct, frozen=True, gc=False):
     """The agent whose step comes next, and a fault that strikes at that step.
 
     For a power cut, `variant` picks one of the states that it can leave.

@@ -73,7 +73,8 @@ class Interceptor:
         """We know that no other thread or process has ever made a call."""
         self._pid = self._last_thread = pid
         self._last_verb, self._can_stall = "", Control.MONOTONIC_CLOCK in control
-        self._ever_locked: set[int] = set()
+        self._locked: set[int] = set()
+        """The descriptors on which a lock has been tried since they were opened."""
         self._architecture = ARCHITECTURES[platform.machine()]
         self._calls = _calls_under(control)
         with contextlib.suppress(OSError):  # From Linux 6.6: hand the core straight over.
@@ -127,14 +128,16 @@ class Interceptor:
                 return None
             case "close-many":
                 if held.thread == self._pid and any(
-                    first <= n <= held.args[1] for n in self._ever_locked
+                    first <= n <= held.args[1] for n in self._locked
                 ):
                     decoder.blind_spots.add(not_stepped(call.name))
                 return None
-            case "close" if self.is_alone and first not in self._ever_locked:
+            case "close" if self.is_alone and first not in self._locked:
                 return None  # It can free no lock, and finding that out from /proc is slow.
+            case "close" if self.is_alone:
+                self._locked.remove(first)
             case "lock":
-                self._ever_locked.add(first)
+                self._locked.add(first)
             case "replace":
                 decoder.note_copied_descriptor(held)
         if self.holding:

@@ -140,7 +140,7 @@ class Scheduler:
         return {names[turn]: retrying[names[turn]]}
 
     def _move(self, choice: Choice, ready: dict[str, Step]) -> None:
-        race, (name, fault, variant) = self._race, choice
+        race, name, fault, variant = self._race, choice.agent, choice.fault, choice.variant
         racer, step = race.racers[name], ready[name]
         if fault in CLOCK_JUMPS_MS:
             race.world.advance(CLOCK_JUMPS_MS[fault])

@@ -2,8 +2,11 @@
 
 import ctypes
 import os
+import platform
 import socket
 import struct
+
+from mailwright_sim.stepping.linux import seccomp
 
 DEBUGGABLE = "MAILWRIGHT_DEBUGGABLE"
 """Set this to let a debugger's signals reach a held call, which Linux 5.19 and later prevent."""
@@ -14,28 +17,37 @@ _NEW_LISTENER = 1 << 3
 _WAIT_KILLABLE = 1 << 5
 
 
-def install_filter(channel_fd: int, private_fd: int, seccomp_number: int, program: bytes) -> None:
-    """Send the listener down the channel, or else send the errno and exit."""
-    # Until the harness has the listener, nobody can answer for a call that the filter reports.
-    with socket.socket(fileno=channel_fd) as first:
-        try:
-            with socket.socket(fileno=os.dup2(channel_fd, private_fd)) as channel:
-                listener = _install(seccomp_number, program)
-                socket.send_fds(channel, [b"ok"], [listener])
-                channel.recv(1)  # The harness hangs up once it has seen to our memory.
-        except OSError as error:
-            first.send(b"%d" % (error.errno or 0))
-            os._exit(1)
-    os.close(listener)
+class Filter:
+    """A filter that is ready to be installed, in this process or in one forked from it."""
 
+    def __init__(self, control: seccomp.Control) -> None:
+        program = seccomp.filter_program(platform.machine(), control)
+        self._code = ctypes.create_string_buffer(program)
+        self._header = struct.pack("HP", len(program) // 8, ctypes.addressof(self._code))
+        self._number = seccomp.SECCOMP_NUMBERS[platform.machine()]
+        self._private_fd = seccomp.private_fd()
+        self._shields = (0,) if DEBUGGABLE in os.environ else (_WAIT_KILLABLE, 0)
+        libc = ctypes.CDLL(None, use_errno=True)
+        self._prctl, self._syscall = libc.prctl, libc.syscall
 
-def _install(seccomp_number: int, program: bytes) -> int:
-    libc = ctypes.CDLL(None, use_errno=True)
-    libc.prctl(*map(ctypes.c_long, (_PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0)))
-    code = ctypes.create_string_buffer(program)
-    header = struct.pack("HP", len(program) // 8, ctypes.addressof(code))
-    for shield in (0,) if DEBUGGABLE in os.environ else (_WAIT_KILLABLE, 0):
-        arguments = map(ctypes.c_long, (seccomp_number, _SET_MODE_FILTER, _NEW_LISTENER | shield))
-        if (listener := int(libc.syscall(*arguments, header))) >= 0:
-            return listener
-    raise OSError(ctypes.get_errno(), os.strerror(ctypes.get_errno()))
+    def install(self, channel_fd: int) -> None:
+        """Send the listener down the channel, or else send the errno and exit."""
+        # Until the harness has the listener, nobody can answer for a call that the filter reports.
+        with socket.socket(fileno=channel_fd) as first:
+            try:
+                with socket.socket(fileno=os.dup2(channel_fd, self._private_fd)) as channel:
+                    listener = self._listener()
+                    socket.send_fds(channel, [b"ok"], [listener])
+                    channel.recv(1)  # The harness hangs up once it has seen to our memory.
+            except OSError as error:
+                first.send(b"%d" % (error.errno or 0))
+                os._exit(1)
+        os.close(listener)
+
+    def _listener(self) -> int:
+        self._prctl(*map(ctypes.c_long, (_PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0)))
+        for shield in self._shields:
+            arguments = map(ctypes.c_long, (self._number, _SET_MODE_FILTER, _NEW_LISTENER | shield))
+            if (listener := int(self._syscall(*arguments, self._header))) >= 0:
+                return listener
+        raise OSError(ctypes.get_errno(), os.strerror(ctypes.get_errno()))

@@ -33,7 +33,7 @@ class Memory:
     def text(self, thread: int, address: int) -> bytes:
         """A C string that is no longer than a path can be."""
         for size in _PATH_BYTES if address else ():
-            text, ended, _ = self._access(thread, os.pread, size, address).partition(b"\0")
+            text, ended, _ = self.read(thread, address, size).partition(b"\0")
             if ended:
                 return text
         return b""
