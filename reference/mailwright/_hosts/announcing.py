@@ -22,11 +22,6 @@ def announce(senders: Mapping[str, str], reply: Reply) -> None:
         reply.for_person.append(f"{count(len(senders), 'message')} from {names:.200}")
 
 
-def loop_notice(refusal: str) -> str:
-    cause = "were cut off" if refusal == "cut-off" else "reached the limit of 24 hops"
-    return f"agents kept answering each other, and {cause}. Your next prompt lifts that."
-
-
 def complaint(error: str) -> str:
     return f"cannot look for mail: {error}"
 

@@ -8,12 +8,13 @@ from typing import Any
 
 from mailwright._common.errors import Refused
 from mailwright._common.system import disk
-from mailwright._hosts import announcing, mail_tools, sockets
+from mailwright._hosts import mail_tools, sockets
 from mailwright._hosts.events import Event
 from mailwright._hosts.sidecar.parts import Parts
 from mailwright._hosts.sidecar.receiving import Receive
 from mailwright._mailbox import rules
 from mailwright.sessions._api.tools import WithTaint
+from mailwright.sessions._rules.limits import MAX_HOPS
 
 _SENDING = (mail_tools.SEND, "send_session_message", "start_session")
 _LOOP_REFUSALS = ("cut-off", "hops")
@@ -78,9 +79,14 @@ class Calls:
         except Refused as refused:
             if refused.refusal in _LOOP_REFUSALS:
                 with parts.lock:
-                    parts.notices.append(announcing.loop_notice(refused.refusal))
+                    parts.notices.append(loop_notice(refused.refusal))
             raise
         if isinstance(text, WithTaint):
             with parts.lock:
                 parts.tracker.add_mail({f"a reading of session {text.key}": text.taint})
         return text
+
+
+def loop_notice(refusal: str) -> str:
+    cause = "were cut off" if refusal == "cut-off" else f"reached the limit of {MAX_HOPS} hops"
+    return f"agents kept answering each other, and {cause}. Your next prompt lifts that."

@@ -13,7 +13,7 @@ from mailwright._common.config import load_config, project_warnings
 from mailwright._common.errors import MailwrightError
 from mailwright._hosts import announcing, interlock, labels, mail_tools, sockets, stray_mail
 from mailwright._hosts.events import Event, HookRequest, Moment, Reply, ToolCall
-from mailwright._hosts.sidecar.calls import Calls
+from mailwright._hosts.sidecar.calls import Calls, loop_notice
 from mailwright._hosts.sidecar.parts import Parts
 from mailwright._hosts.sidecar.waking import Wakers, run_wake_command
 from mailwright._hosts.supported import HOSTS
@@ -152,7 +152,7 @@ class HostedConversation:
                 self._is_listed = True
             inbox = parts.session.call(Session.peek)
             if set(inbox.cut_off) - self._cut_off and not parts.notices:
-                parts.notices.append(announcing.loop_notice("cut-off"))
+                parts.notices.append(loop_notice("cut-off"))
             self._cut_off = set(inbox.cut_off)
             if moment != "stop":
                 senders = {each.id: each.sender_name for each in inbox.messages if each.is_ready}
