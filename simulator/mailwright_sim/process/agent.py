@@ -22,6 +22,7 @@ from mailwright_sim.protocol.errors import AgentDied, BackendError, ReplyTimeout
 from mailwright_sim.protocol.wire import NotJson, Reply, decode_reply, encode_request
 from mailwright_sim.stepping.interceptor import Interceptor
 from mailwright_sim.stepping.linux.seccomp import Control
+from mailwright_sim.stepping.linux.sleepers import sleeps_until_input
 
 MAX_REPLY_BYTES = 16 * 1024 * 1024
 _STDERR_KEPT_BYTES = 8000
@@ -165,6 +166,11 @@ class Agent:
 
     def has_exited(self) -> bool:
         return self._process.poll() is not None
+
+    def sleeps_until_a_request(self) -> bool:
+        """Whether it is sure to do nothing until then, and has left no daemon that might."""
+        is_alone = self.interceptor and self.interceptor.is_alone
+        return bool(is_alone) and sleeps_until_input(self.pid, self._stdin.fileno())
 
     def check_silence(self) -> None:
         """Between requests: raise if it has printed anything since its last reply."""

@@ -198,7 +198,7 @@ class Scheduler:
     def _await_rest(self, racer: Racer) -> None:
         """Between requests, let a racer run until it makes another step or goes quiet.
 
-        The first reply to each operation is also followed by a short wait, to see if a timer fires.
+        The first reply to each operation is also followed by a short wait, if a timer could fire.
         """
         interceptor, pool = racer.interceptor, self._race.world.pool
         if not (interceptor and racer.agent and racer.agent.alive):
@@ -215,6 +215,8 @@ class Scheduler:
         racer.is_resting = True
         if pool.works_after_reply.get(racer.last_op, True):
             pool.works_after_reply.setdefault(racer.last_op, False)
+            if racer.agent.sleeps_until_a_request():
+                return
             deadline = time.monotonic() + _TIMER_SECONDS
             while not interceptor.paused and (seconds := deadline - time.monotonic()) > 0:
                 self._race.listen(seconds)
