@@ -8,6 +8,9 @@ from mailwright_conformance.checks import CheckContext, all_checks
 from mailwright_conformance.model.declared import DeclaredRules
 from mailwright_conformance.results.verdicts import check_verdict
 from mailwright_conformance.runner.planning import planned
+from mailwright_conformance.scenarios.generated.sites import NovelSites
+from mailwright_sim.execution.scenario import Scenario
+from mailwright_sim.race.search.faults import FaultSite
 from race_support import on_linux, pool_of, run_check
 
 pytestmark = on_linux
@@ -51,6 +54,30 @@ def test_a_flaw_is_found_and_told_in_a_plain_sentence(name, check, rule, summary
     [first, *_] = [failure for failure in failures if rule in failure.rules]
     assert summary in first.violation.summary
     assert (first.by_chance, bool(first.example.replay)) == (False, True)
+
+
+def test_an_expiry_that_only_the_ledger_showed_has_to_last():
+    with pool_of("ReadsTheLedgerFromACopy", "forgetful_backend") as pool:
+        [failure, *_] = run_check(pool, "expiry-in-the-ledger-is-final").failures
+    assert "clock.steps" in failure.rules
+
+
+def test_files_that_differ_only_in_their_numbers_get_a_fault_once():
+    def novel(scenario, *labels):
+        found = (FaultSite("EIO", label, "send", False, 0, 0, False, False) for label in labels)
+        return [site.label for site in found if sites.is_novel(scenario, site)]
+
+    first, second = Scenario("used", {}), Scenario("pending", {})
+    sites = NovelSites(1, first)
+    assert novel(first, "read v1", "read v2", "lock db @120") == [
+        "read v1",
+        "read v2",
+        "lock db @120",
+    ]
+    assert novel(second, "read v7", "read v8", "read v9", "lock db @121") == [
+        "read v9",
+        "lock db @121",
+    ]
 
 
 def test_a_cursor_that_passes_an_uncommitted_row_is_found_on_postgres(postgres_url):

@@ -11,6 +11,7 @@ from mailwright_conformance.checks.texts import (
     try_forgeries,
 )
 from mailwright_conformance.limits import DAY_MS, FAILED_HANDOVERS, HOLD_MS, SECOND_MS
+from mailwright_conformance.results.findings import Inapplicable
 from mailwright_sim.protocol import Ask, Notice, Register, SendMessage, Wake
 
 
@@ -145,6 +146,20 @@ def expired_mail_is_not_revived(s: SessionsDriver) -> None:
     s.expect_no_turn("bob")
     s.advance(2 * HOLD_MS)
     s.expect("notices, a second time", s.turn("ann").notices, [])
+
+
+@check("clock.steps", edition=2)
+def expiry_in_the_ledger_is_final(s: SessionsDriver) -> None:
+    """Reading the ledger may be what finds the expiry, and then has to store it."""
+    s.need_rule("expiry.held")
+    s.need_rule("ledger.record")
+    sent = s.send(s.add("ann"), s.add_busy("bob"))
+    s.advance(HOLD_MS + 1)
+    if "expired" not in events_of(s, sent):
+        raise Inapplicable("the ledger does not show the expiry yet")
+    s.advance(-HOLD_MS)
+    s.settle("bob")
+    s.expect_no_turn("bob")
 
 
 @check("clock.steps", each={"back": -40 * DAY_MS, "forward": 40 * DAY_MS})

@@ -160,7 +160,8 @@ def tainted(_: Profile) -> Start:
         do("mark_read", by="one", run="one", untrusted=True),
         _send("tainted {n}", by="one", run="one", repeat=2),
     ]
-    return Start(setup, [*as_run("one"), *as_run("two")])
+    # A fault is tried in the first operation that can meet it, and only `two` has taint to gain.
+    return Start(setup, [*as_run("two"), *as_run("one")])
 
 
 @_state("roster.live")

@@ -1,11 +1,15 @@
 """Keeps the scenarios of one check from injecting the same fault into the same code."""
 
-from collections import Counter
+import re
+from collections import Counter, defaultdict
 from collections.abc import Hashable
 
 from mailwright_sim.execution.scenario import Scenario
 from mailwright_sim.race.search.faults import FaultSite
 from mailwright_sim.stepping.step import IO_FAULTS
+
+_NUMBER = re.compile(r"(?<![@\d])\d+")
+"""Any but a lock's offset."""
 
 
 class NovelSites:
@@ -20,8 +24,10 @@ class NovelSites:
         self._subject = first.faults[0] if first.faults else None
         self._tried: Counter[tuple[FaultSite, Hashable]] = Counter()
         self._usual_steps: set[str] = set()
+        self._labels: defaultdict[Hashable, dict[str, int]] = defaultdict(dict)
 
     def is_novel(self, scenario: Scenario, site: FaultSite) -> bool:
+        site = site._replace(label=self._without_numbers(scenario, site))
         if scenario.name == self._first_state:
             self._usual_steps.add(site.label)
         if site.fault == "EIO" and site.needs_space and not site.then:
@@ -34,6 +40,12 @@ class NovelSites:
         is_write = site.writes or site.fault == "kill"
         tries = 2 if is_write and not (setting or self._subject == "power-cut") else 1
         return self._tried[site, setting] <= self._effort * tries
+
+    def _without_numbers(self, scenario: Scenario, site: FaultSite) -> str:
+        """Files such as `v7` and `v8` get other numbers in each scenario, so go by their order."""
+        shape = _NUMBER.sub("*", site.label)
+        order = self._labels[id(scenario), site.op, shape]
+        return shape + "'" * order.setdefault(site.label, len(order))
 
     def _setting(self, scenario: Scenario, site: FaultSite) -> Hashable:
         """What else has to be equal for this to be a repeat."""
