@@ -38,10 +38,10 @@ class PythonAdapter:
             if op != "hello" and callable(getattr(backend, op, None))
         }
         self._profile = self._declared_profile()
-        self.take_the_clock()
+        self.set_up_the_clock()
 
-    def take_the_clock(self) -> None:
-        """Call it again after a fork, as the child may be on the harness's system clock."""
+    def set_up_the_clock(self) -> None:
+        """Frozen or real, as the backend declares. Call it again after a fork."""
         if self._profile["clock"]:
             self._clock.freeze()
         else:
@@ -159,7 +159,7 @@ def serve(
         last = traceback.extract_tb(error.__traceback__)[-1]
         place = f" ({Path(last.filename).name}, line {last.lineno})" if last.line else ""
         sys.exit(f"cannot load {target}: {type(error).__name__}: {error}{place}")
-    adapter.take_the_clock()
+    adapter.set_up_the_clock()
     for line in requests:
         replies.write(encode_line(adapter.answer(decode_line(line))))
         replies.flush()

@@ -3,6 +3,7 @@
 import os
 import threading
 import time
+from collections.abc import Callable
 from datetime import UTC, timedelta, tzinfo
 from typing import Any
 
@@ -28,9 +29,7 @@ class PythonClock:
         self._freezer = freezegun.freeze_time(_EPOCH, real_asyncio=True)
         self._is_frozen = self._runs = self._is_the_systems = False
         _respect_the_time_zone()
-        # freezegun's own go by way of a date and a float, which is slow and loses nanoseconds.
-        api.fake_time = lambda: self._read_us() / 1_000_000
-        api.fake_time_ns = lambda: self._read_us() * 1000
+        _tell_time_exactly(self._read_us)
         _note_waits(self._time)
         _tell_modules_by_their_size()
 
@@ -89,6 +88,20 @@ def _tell_modules_by_their_size() -> None:
         return f"{id(module)}-{len(getattr(module, '__dict__', ()))}"
 
     api._get_module_attributes_hash = fingerprint  # noqa: SLF001
+
+
+def _tell_time_exactly(read_us: Callable[[], int]) -> None:
+    """freezegun's `time` goes by way of a date, which is slow, and its `time_ns` of a float."""
+
+    def fake_time() -> float:
+        return read_us() / 1_000_000
+
+    def fake_time_ns() -> int:
+        return read_us() * 1000
+
+    for patch in (fake_time, fake_time_ns):
+        patch.__module__, patch.__qualname__ = api.__name__, patch.__name__  # So that it pickles.
+        setattr(api, patch.__name__, patch)
 
 
 def _respect_the_time_zone() -> None:

@@ -52,7 +52,7 @@ class Backend:
 
         With `fork_safe` the backend is made once and every agent is forked from there, which is
         far quicker. Neither the import nor the factory may then keep anything that belongs to one
-        process, such as its id, a thread or a connection.
+        process, such as its id, a thread, a connection or the state of a random generator.
         """
         module, _, factory = target.partition(":")
         if not (module and factory):

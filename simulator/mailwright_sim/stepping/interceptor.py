@@ -134,8 +134,6 @@ class Interceptor:
                 return None
             case "close" if self.is_alone and first not in self._locked:
                 return None  # It can free no lock, and finding that out from /proc is slow.
-            case "close" if self.is_alone:
-                self._locked.remove(first)
             case "lock":
                 self._locked.add(first)
             case "replace":
@@ -174,6 +172,8 @@ class Interceptor:
         self._release(held, step, answer)
 
     def _release(self, held: Held, step: HeldStep | None, answer: Answer | None) -> None:
+        if held.name == "close" and self.is_alone:
+            self._locked.discard(held.args[0])
         if self.disk and isinstance(step, FileStep):
             self.disk.note(step, fails=bool(answer and answer.error))
         if self.clock and not answer and held.name in time_calls.ANSWERED:

@@ -69,15 +69,10 @@ def test_files_that_differ_only_in_their_numbers_get_a_fault_once():
 
     first, second = Scenario("used", {}), Scenario("pending", {})
     sites = NovelSites(1, first)
-    assert novel(first, "read v1", "read v2", "lock db @120") == [
-        "read v1",
-        "read v2",
-        "lock db @120",
-    ]
-    assert novel(second, "read v7", "read v8", "read v9", "lock db @121") == [
-        "read v9",
-        "lock db @121",
-    ]
+    usual = ["read v1", "read v2", "lock db @120", "list q0/a"]
+    unlike = ["read v9", "lock db @121", "list q1/a"]
+    assert novel(first, *usual) == usual
+    assert novel(second, "read v7", "read v8", *unlike) == unlike
 
 
 def test_a_cursor_that_passes_an_uncommitted_row_is_found_on_postgres(postgres_url):

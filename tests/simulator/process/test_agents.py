@@ -1,5 +1,6 @@
 import fcntl
 import os
+import pickle
 import subprocess
 import sys
 import threading
@@ -46,7 +47,7 @@ class Probe:
         return IMPORTED_BY
 
     def _times(self):
-        seen = [time.time(), datetime.now(UTC).timestamp()]
+        seen = [pickle.loads(pickle.dumps(time.time))(), datetime.now(UTC).timestamp()]
         thread = threading.Thread(target=lambda: seen.append(time.time()))
         thread.start()
         thread.join()

@@ -145,23 +145,23 @@ def poisoned(_: Profile) -> Start:
 
 @_state("taint.merge")
 def tainted(_: Profile) -> Start:
-    """Each of two racers has a run. The first has read untrusted text, and has sent some on."""
+    """Each of two racers has a run. `one` has read untrusted text, and has sent some on."""
 
-    def as_run(run: str) -> list[Operation]:
-        receive = [_on_chat("receive", run=run), do("run_taint", run=run)]
+    def receives(run: str) -> Operation:
+        return _fixed(_on_chat("receive", run=run), do("run_taint", run=run), by=run)
+
+    def reads_and_sends(run: str) -> Operation:
         read = do("mark_read", run=run, private=True)
-        return [
-            _fixed(*receive, by=run),
-            Operation(lambda tag: [read, _send(f"note {tag}", run=run)], by=run),
-        ]
+        return Operation(lambda tag: [read, _send(f"note {tag}", run=run)], by=run)
 
     setup = [
         *(do("start_run", by=run, run=run, producer="chat") for run in ("one", "two")),
         do("mark_read", by="one", run="one", untrusted=True),
         _send("tainted {n}", by="one", run="one", repeat=2),
     ]
-    # A fault is tried in the first operation that can meet it, and only `two` has taint to gain.
-    return Start(setup, [*as_run("two"), *as_run("one")])
+    # A fault goes to the first that can meet it: `two` has taint to gain, and `one` some to lose.
+    own = [receives("two"), reads_and_sends("one"), receives("one"), reads_and_sends("two")]
+    return Start(setup, own)
 
 
 @_state("roster.live")

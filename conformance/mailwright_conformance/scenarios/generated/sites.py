@@ -8,8 +8,8 @@ from mailwright_sim.execution.scenario import Scenario
 from mailwright_sim.race.search.faults import FaultSite
 from mailwright_sim.stepping.step import IO_FAULTS
 
-_NUMBER = re.compile(r"(?<![@\d])\d+")
-"""Any but a lock's offset."""
+_NUMBER = re.compile(r"(?<![@\d])\d+(?![^/ ]*/)")
+"""A number in a file's name, but not in a folder's name or a lock's offset."""
 
 
 class NovelSites:
@@ -45,7 +45,9 @@ class NovelSites:
         """Files such as `v7` and `v8` get other numbers in each scenario, so go by their order."""
         shape = _NUMBER.sub("*", site.label)
         order = self._labels[id(scenario), site.op, shape]
-        return shape + "'" * order.setdefault(site.label, len(order))
+        return (
+            f"{shape} #{order.setdefault(site.label, len(order))}" if shape != site.label else shape
+        )
 
     def _setting(self, scenario: Scenario, site: FaultSite) -> Hashable:
         """What else has to be equal for this to be a repeat."""
