@@ -7,6 +7,7 @@ or be missing, but it is ahead of the log only if acknowledged commits are gone.
 
 import contextlib
 import os
+from pathlib import Path
 
 from mailwright._common.system import disk
 from mailwright._common.system.fork import Descriptor
@@ -21,7 +22,7 @@ class CommitCount:
     file that a person has replaced in the same folder, as with a backup, is not held to the count.
     """
 
-    def __init__(self, path: disk.AnyPath, *, folder: int = 0, counted: int = 0) -> None:
+    def __init__(self, path: Path, *, folder: int = 0, counted: int = 0) -> None:
         self._file = Descriptor(lambda: disk.open_private(path, os.O_RDWR))
         self._folder, self._counted = folder, counted
 

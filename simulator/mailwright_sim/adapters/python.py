@@ -1,6 +1,7 @@
 """Serves a Python backend over the protocol. Its one argument is `module:factory`."""
 
 import asyncio
+import contextlib
 import fcntl
 import inspect
 import io
@@ -11,7 +12,6 @@ import traceback
 from collections.abc import Callable
 from functools import partial
 from pathlib import Path
-from types import CoroutineType
 from typing import Any
 
 from mailwright_sim.adapters.mistakes import as_result, mistake_in
@@ -21,6 +21,7 @@ from mailwright_sim.protocol import PROFILE_ATTRIBUTES, REQUESTS, VERSION
 from mailwright_sim.protocol.errors import Failed
 from mailwright_sim.protocol.wire import decode_line, encode_line
 
+_UNTRACED = contextlib.nullcontext()
 _FRAMES_SHOWN = 3
 
 
@@ -51,11 +52,10 @@ class PythonAdapter:
         op = request["op"]
         self._clock.move_to(request["now"], runs=op == "wait_mail")
         try:
-            if "trace" in request:
-                with self._tracer.tracing():
-                    result = self._perform(op, request)
-            else:
-                result = self._perform(op, request)
+            with self._tracer.tracing() if "trace" in request else _UNTRACED:
+                result = self._profile if op == "hello" else self._methods[op](request)
+                if inspect.iscoroutine(result):
+                    result = self._event_loop.run(result)
             outcome: dict[str, Any] = {"ok": as_result(result)}
         except Failed as error:
             outcome = {"error": str(error)}
@@ -72,10 +72,6 @@ class PythonAdapter:
         if latest_ms := self._clock.take_latest_ms():
             outcome["latest_now"] = latest_ms
         return {"seq": request["seq"], **outcome}
-
-    def _perform(self, op: str, request: dict[str, Any]) -> object:
-        result = self._profile if op == "hello" else self._methods[op](request)
-        return self._event_loop.run(result) if isinstance(result, CoroutineType) else result
 
     def _declared_profile(self) -> dict[str, Any]:
         declared = {

@@ -78,7 +78,6 @@ class Journal:
 
     def __init__(self, path: Path, derived: Path) -> None:
         self.path = path
-        self._name = str(path)  # It is looked up in each transaction, which a Path would slow.
         self._derived = derived
         self._file: Descriptor | None = None
         self._count: CommitCount | None = None
@@ -185,7 +184,7 @@ class Journal:
     def _reopen_if_replaced(self, salvage: bool) -> int:
         """Start again if a snapshot has replaced the file. Returns the file's size."""
         try:
-            status = os.stat(self._name)  # noqa: PTH116
+            status = self.path.stat()
         except FileNotFoundError:
             if disk.exists(self._derived) and not salvage:
                 raise self._lost_commits() from None
@@ -196,7 +195,7 @@ class Journal:
         is_same = status.st_ino == self._inode and status.st_size >= self._read_bytes
         if not (is_same and self._file and not self._file.closed):
             self.close()
-            self._count = CommitCount(f"{self.path.parent}/commits")
+            self._count = CommitCount(self.path.with_name("commits"))
             self._file = Descriptor(lambda: os.open(self.path, os.O_RDWR | os.O_APPEND))
             self._inode = status.st_ino
         return status.st_size
