@@ -21,9 +21,10 @@ READS = "os.read(0, 1)"
         ("signal.signal(signal.SIGALRM, print)", READS, False),
         ("os.fork() or os._exit(len(os.read(0, 1)))", READS, False),
         ("", "select.select([0], [], [], 60)", False),
+        ("", "select.select([], [], [], 60)", False),
         ("", "os.read(os.pipe()[0], 1)", False),
     ],
-    ids=["plain", "thread", "handler", "child", "timeout", "another-pipe"],
+    ids=["plain", "thread", "handler", "child", "timeout", "pause", "another-pipe"],
 )
 def test_only_a_process_that_cannot_wake_by_itself_is_taken_to_sleep_on(before, waits, is_sure):
     command = [sys.executable, "-c", PROGRAM.format(before, waits)]
