@@ -88,7 +88,8 @@ def planted_backend(name: str, options: dict[str, str]) -> Backend:
 
 
 def reference_backend(target: str, options: dict[str, str]) -> Backend:
-    return replace(Backend.python(target, options, fork_safe=True), freezegun_is_enough=True)
+    backend = Backend.python(target, options, fork_safe=True)
+    return replace(backend, freezegun_is_enough=True, starts_no_process=True)
 
 
 class _Factories:

@@ -14,6 +14,8 @@ from multiprocessing.connection import Connection, wait
 from operator import length_hint
 from typing import Any, TypeVar
 
+from mailwright_sim.process import affinity
+
 Task = TypeVar("Task")
 Result = TypeVar("Result")
 Worker = Callable[[], AbstractContextManager[Callable[[Task], Result]]]
@@ -37,10 +39,12 @@ def run_in_workers(
     processes, idle, to_do = [], list[Connection](), iter(tasks)
     busy: dict[Connection, Task] = {}
     try:
-        for _ in range(min(count, length_hint(tasks, count))):
+        count = min(count, length_hint(tasks, count))
+        for number in range(count):
             ours, theirs = context.Pipe()
             with theirs:
-                processes.append(context.Process(target=_serve, args=(worker, theirs), daemon=True))
+                arguments = worker, theirs, number, count
+                processes.append(context.Process(target=_serve, args=arguments, daemon=True))
                 processes[-1].start()
             idle.append(ours)
         while True:
@@ -71,7 +75,8 @@ def run_in_workers(
             process.join()
 
 
-def _serve(worker: Worker[Task, Result], channel: Connection) -> None:
+def _serve(worker: Worker[Task, Result], channel: Connection, number: int, count: int) -> None:
+    affinity.choose_core(number, count)
     signal.signal(signal.SIGINT, lambda *_: None)  # A handler, as agents would inherit SIG_IGN.
     threading.Thread(target=_exit_with_parent, daemon=True).start()
     with worker() as perform:

@@ -17,6 +17,7 @@ from mailwright_sim.durability.outcomes import Outcome, outcomes
 from mailwright_sim.durability.rebuild import rebuild
 from mailwright_sim.execution.history import Call, Death, Event, Fault, History, PowerCut
 from mailwright_sim.execution.tracker import Tracker
+from mailwright_sim.process import affinity
 from mailwright_sim.process.agent import Agent
 from mailwright_sim.process.pool import Pool
 from mailwright_sim.protocol import (
@@ -138,6 +139,8 @@ class World:
         control = steps | self._control if needs_clock else steps
         agent = self._agents[name] = self.pool.take(control)
         agent.timeout_seconds, agent.is_traced = self._timeout_seconds, self.is_traced
+        if steps or self.pool.backend.starts_no_process:
+            affinity.pin(affinity.THIS_THREAD, agent.pid)
         if agent.interceptor:
             agent.interceptor.decoder.turn_to(Store(str(self.folder), self.namespace))
             agent.interceptor.disk = self.disk

@@ -14,6 +14,7 @@ from msgspec.structs import replace
 
 from mailwright_sim.adapters.tracing import BUFFER_BYTES, Trace
 from mailwright_sim.clock.system import AgentClock
+from mailwright_sim.process import affinity
 from mailwright_sim.process.reaper import kill_tree
 from mailwright_sim.process.secrets import Secrets
 from mailwright_sim.process.spawner import Spawner
@@ -103,6 +104,8 @@ class Agent:
         line = encode_request(request, self._seq, now_ms, trace=self._can_trace)
         if self._log:
             self._log(self.pid, ">", self._loggable(line))
+        if hold:
+            affinity.unpin(affinity.THIS_THREAD, self.pid)  # It is to run beside the others.
         self._write(line[:-1] if hold else line)
 
     def release(self) -> None:

@@ -28,6 +28,8 @@ class Backend:
     fork_safe: bool = False
     freezegun_is_enough: bool = False
     """No file time and no C code tells it the time, so it is spared the slower system clock."""
+    starts_no_process: bool = False
+    """So its agents can be pinned to a core, with no server to inherit that."""
     label: str = ""
     description: Description | None = None
     overrides: Overrides = field(default_factory=Overrides)

@@ -13,7 +13,7 @@ from collections.abc import Sequence
 from typing import Protocol
 
 from mailwright_sim.clock.system import AgentClock, SystemClock
-from mailwright_sim.process import forkserver
+from mailwright_sim.process import affinity, forkserver
 from mailwright_sim.process.backend import Backend
 from mailwright_sim.process.forkserver import FORK_MESSAGE, STILL_RUNNING
 from mailwright_sim.process.reaper import Reaper
@@ -130,10 +130,14 @@ class Spawner:
             argv = sys.executable, "-P", "-m", forkserver.__name__, *served
             with theirs:
                 standard = (theirs.fileno(), subprocess.DEVNULL, subprocess.DEVNULL)
-                self._fork_server = _ForkServer(self._execute(argv, standard), ours)
+                process = self._execute(argv, standard)
+            self._fork_server = _ForkServer(process, ours)
+            if backend.starts_no_process:
+                affinity.pin(process.pid)
         return self._fork_server
 
     def _execute(self, argv: Sequence[str], standard: Sequence[int]) -> subprocess.Popen[bytes]:
+        affinity.unpin(affinity.THIS_THREAD)
         try:
             child = subprocess.Popen(
                 argv,

@@ -1,0 +1,39 @@
+"""Keeps a worker on one core, together with the agents that it takes turns with.
+
+Linux wakes a process on any core that is idle at that moment. So the workers would keep trading
+cores, and pay at each turn for waking one and for its cold caches.
+
+A process inherits a pin for life. Nothing that may have to run in parallel is started under one.
+"""
+
+import contextlib
+import os
+import sys
+
+THIS_THREAD = 0
+
+_all_cores: set[int] = set()
+_own_core: set[int] = set()
+
+
+def choose_core(worker: int, workers: int) -> None:
+    """Unless there is a worker for each core, Linux knows better which are free."""
+    if sys.platform == "linux" and len(cores := os.sched_getaffinity(THIS_THREAD)) == workers:
+        _all_cores.update(cores)
+        _own_core.add(sorted(cores)[worker])
+
+
+def pin(*pids: int) -> None:
+    """Put them on this worker's core, if it has one."""
+    _allow(pids, _own_core)
+
+
+def unpin(*pids: int) -> None:
+    _allow(pids, _all_cores)
+
+
+def _allow(pids: tuple[int, ...], cores: set[int]) -> None:
+    if sys.platform == "linux" and cores:
+        for pid in pids:
+            with contextlib.suppress(OSError):  # The process has ended, or the core is gone.
+                os.sched_setaffinity(pid, cores)
