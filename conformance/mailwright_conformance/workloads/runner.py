@@ -4,11 +4,11 @@ A failing execution is recorded as a scenario, and is from there on shrunk, save
 race is.
 """
 
-import contextlib
 import itertools
 import math
 import random
 from collections import Counter
+from collections.abc import Iterable
 from functools import partial
 
 from msgspec.structs import replace
@@ -23,9 +23,9 @@ from mailwright_conformance.scenarios.searching import (
     shrunk_failure,
 )
 from mailwright_conformance.workloads.catalog import Drawn, Workload
-from mailwright_conformance.workloads.machines.base import Machine, Stop, generate
-from mailwright_conformance.workloads.player import Player
+from mailwright_conformance.workloads.player import Player, meets
 from mailwright_conformance.workloads.reached import limits_reached
+from mailwright_conformance.workloads.tours.tour import Tour
 from mailwright_sim.execution.drain import drain, recover
 from mailwright_sim.execution.history import Call
 from mailwright_sim.execution.recording import actions_of
@@ -33,7 +33,6 @@ from mailwright_sim.execution.scenario import Scenario
 from mailwright_sim.execution.world import World
 from mailwright_sim.process.pool import Pool
 from mailwright_sim.protocol import LimitName
-from mailwright_sim.protocol.errors import BackendError
 from mailwright_sim.race.executor import Execution
 from mailwright_sim.race.search.shrink import same_rule_and_ending
 
@@ -86,59 +85,42 @@ class _Runner:
         self._workload, self._pool, self._seed, self._declared = workload, pool, seed, declared
         self._random = random.Random(f"{workload.name} {seed}")
         self._result, self._work, self._reached = CheckResult(), Work(), Counter[str]()
-        self._open_world = contextlib.ExitStack()
-        self._world: World | None = None
 
     def run(self, effort: float) -> CheckResult:
-        source, pairs = self._workload.source, set[tuple[str, str]]()
-        with self._open_world:
-            if isinstance(source, Drawn):
-                executions = max(2, round(source.executions * effort))
-                new_machine = partial(self._next_machine, source.machine)
-                generate(new_machine, self._random.getrandbits(32), executions)
-            else:
-                tours = source(self._pool.profile, self._declared.standing, self._random)
-                for tour in itertools.islice(tours, 0, None, math.ceil(1 / effort)):
-                    tour.play(self._next_player(tour.limits))
-                    pairs |= tour.pairs
-                    self._conclude()
-                    if self._result.failures:
-                        break
-            self._conclude()
+        pairs = set[tuple[str, str]]()
+        for tour in self._tours(effort):
+            self._execute(tour)
+            pairs |= tour.pairs
+            if self._result.failures:
+                break
         work = replace(self._work, reached=dict(self._reached), pairs=sorted(pairs))
         return replace(self._result, work=work)
 
-    def _next_machine(self, machine: type[Machine]) -> Machine:
-        try:
-            self._conclude()
-            if self._result.failures:
-                raise Stop
-            is_mailbox = self._workload.side == "mailbox"
-            limits = {
-                name: self._random.choice(r) for name, r in _SMALL_LIMITS.items() if is_mailbox
-            }
-            return machine(self._next_player(limits))
-        except BackendError as error:
-            raise Stop(error) from None
+    def _tours(self, effort: float) -> Iterable[Tour]:
+        source, profile, rules = self._workload.source, self._pool.profile, self._declared.standing
+        if not isinstance(source, Drawn):
+            tours = source(profile, rules, self._random)
+            return itertools.islice(tours, 0, None, math.ceil(1 / effort))
+        seed, count = self._random.getrandbits(32), max(2, round(source.executions * effort))
+        return [
+            Tour(partial(source.machine.play, moves), self._small_limits())
+            for moves in source.machine.draw(partial(meets, profile, rules), seed, count)
+        ]
 
-    def _next_player(self, limits: dict[LimitName, int]) -> Player:
+    def _small_limits(self) -> dict[LimitName, int]:
+        ranges = _SMALL_LIMITS if self._workload.side == "mailbox" else {}
+        return {name: self._random.choice(values) for name, values in ranges.items()}
+
+    def _execute(self, tour: Tour) -> None:
+        """Play it in a new store, drain that, and judge the history."""
         offered = self._pool.profile.limits
-        limits = {name: n for name, n in limits.items() if offered.get(name) == "settable"}
-        self._world = self._open_world.enter_context(
-            World(self._pool, limits=limits, seed=self._seed)
-        )
-        deaths = _DEATHS[self._work.workloads % len(_DEATHS)]
-        return Player(self._world, self._declared.standing, deaths)
-
-    def _conclude(self) -> None:
-        """Drain and judge the execution that the last machine drove."""
-        world, self._world = self._world, None
-        if world is None:
-            return
-        history, length = world.history, len(world.history.events)
-        recover(world)
-        drain(world)
-        self._open_world.close()
+        limits = {name: n for name, n in tour.limits.items() if offered.get(name) == "settable"}
+        with World(self._pool, limits=limits, seed=self._seed) as world:
+            deaths = _DEATHS[self._work.workloads % len(_DEATHS)]
+            tour.play(Player(world, self._declared.standing, deaths))
+            history, length = world.history, len(world.history.events)
+            recover(world)
+            drain(world)
         self._work.workloads += 1
         self._work.requests += len(history.events)
         self._reached += limits_reached(history)

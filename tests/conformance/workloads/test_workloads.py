@@ -1,7 +1,9 @@
 """The generated workloads, on real processes."""
 
+import hashlib
 import json
 import random
+import zlib
 from collections import Counter
 from itertools import permutations
 
@@ -18,6 +20,7 @@ from mailwright_conformance.workloads.reached import limits_reached
 from mailwright_conformance.workloads.runner import run_workload
 from mailwright_conformance.workloads.tours.mailbox_story import MailboxStory
 from mailwright_conformance.workloads.tours.session_story import SessionStory
+from mailwright_conformance.workloads.tours.text import COLLISIONS
 from mailwright_sim import protocol as p
 from mailwright_sim.execution.scenario import NO_CLOCK
 from mailwright_sim.race.replay import Replay
@@ -155,6 +158,29 @@ def test_a_seed_gives_the_same_calls_in_any_process_and_leaves_no_file(mailwrigh
             seed == 7
         )
     assert [path.name for path in tmp_path.iterdir()] == ["r.json"]
+
+
+def test_a_seed_gives_the_same_calls_whatever_modules_are_loaded(mailwright, tmp_path):
+    """Hypothesis takes numbers from the source of any module that is not installed."""
+
+    def requests(numbers):
+        (tmp_path / "sitecustomize.py").write_text(f"NUMBERS = {list(numbers)}")
+        arguments = "--check=mailbox-runs", "--check=session-floods", "--json=r.json"
+        mailwright("check", *arguments, env={"PYTHONPATH": str(tmp_path)})
+        return [
+            each["requests"] for each in json.loads((tmp_path / "r.json").read_text())["checks"]
+        ]
+
+    assert requests([]) == requests(range(300))
+
+
+def test_the_texts_that_are_meant_to_share_a_checksum_do():
+    hashes = [hashlib.md5, hashlib.sha1, hashlib.sha256]
+    checksums = [zlib.crc32, zlib.adler32]
+    checksums += [lambda data, each=each: each(data).digest()[:4] for each in hashes]
+    for checksum, (first, second) in zip(checksums, COLLISIONS, strict=True):
+        assert first != second
+        assert checksum(first.encode()) == checksum(second.encode())
 
 
 def test_limits_count_as_reached_only_by_the_backends_replies():

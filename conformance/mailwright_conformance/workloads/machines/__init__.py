@@ -1,1 +1,1 @@
-"""The Hypothesis state machines that choose the calls of a workload."""
+"""The state machines whose moves Hypothesis draws."""

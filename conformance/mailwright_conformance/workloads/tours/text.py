@@ -1,10 +1,7 @@
 """Different texts that a backend may take for equal, and characters that straddle a buffer."""
 
-import functools
-import hashlib
 import itertools
-import zlib
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 
 from mailwright_conformance import limits
 from mailwright_conformance.workloads.player import Player
@@ -34,14 +31,14 @@ _ALIKE_BEYOND_ASCII = [
     ("\ufb01x \u00df", "fix ss", "\uff46ix ss"),
     ("\U0001f44d", "\U0001f44e", "\ufffd"),
 ]
-_CHECKSUMS: list[Callable[[bytes], object]] = [
-    zlib.crc32,
-    zlib.adler32,
-    *(
-        lambda data, name=name: hashlib.new(name, data).digest()[:4]
-        for name in ("md5", "sha1", "sha256")
-    ),
+COLLISIONS = [
+    ("05ea2f13322884d0", "1d8f11e6301a4af7"),  # CRC-32
+    ("7eceb48366d8b1b8", "09fcce167bd9d555"),  # Adler-32
+    ("287e65763435a603", "d01e342b0437f040"),  # MD5
+    ("4672c41565eb5078", "b7ab1c3af15e7bff"),  # SHA-1
+    ("fbf46388a1cb3274", "025a50cc6ce6d0d7"),  # SHA-256
 ]
+"""Texts whose checksums have the same first 32 bits."""
 _ALIKE_NAMES = ["a", "a-b", "a_b", "a-b-c", "ab", "a1", "a10"]
 _ODD_NAMES = [
     *_ALIKE_NAMES,
@@ -52,21 +49,8 @@ _WIDE_CHARACTERS = "\u00e9\u20ac\U0001f4ec"
 _LARGEST_BODY_BYTES = 1 << 16
 
 
-@functools.cache
-def _collisions() -> list[tuple[str, ...]]:
-    """For each 32-bit checksum, two texts of one length that share it."""
-
-    def collision(checksum: Callable[[bytes], object]) -> tuple[str, str]:
-        seen: dict[object, str] = {}
-        texts = (f"{number * 0x9E3779B97F4A7C15 % 2**64:016x}" for number in itertools.count())
-        pairs = ((seen.setdefault(checksum(text.encode()), text), text) for text in texts)
-        return next(pair for pair in pairs if pair[0] != pair[1])
-
-    return [collision(checksum) for checksum in _CHECKSUMS]
-
-
 def _groups(player: Player, size_bytes: int) -> Iterator[tuple[str, ...]]:
-    yield from _ALIKE + _collisions()
+    yield from _ALIKE + COLLISIONS
     ends = "x" * (size_bytes // 2 - 1)
     yield ends + "xx" + ends, ends + "xy" + ends, ends + "x" + ends + "y", "y" + ends + "x" + ends
     if player.can("text.exact"):
