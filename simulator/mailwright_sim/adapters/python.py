@@ -84,11 +84,13 @@ class PythonAdapter:
 
 
 def _log(error: Exception) -> None:
-    """Print the end of the traceback, which is all that a report shows of it."""
-    frames = error.__traceback__
-    while frames and frames.tb_frame.f_code.co_filename == __file__:
-        frames = frames.tb_next
-    traceback.print_exception(error.with_traceback(frames), limit=-_FRAMES_SHOWN, chain=False)
+    """Print the end of the traceback. Reading its source would cost more than the request."""
+    places = [
+        f'  File "{frame.f_code.co_filename}", line {line}, in {frame.f_code.co_name}\n'
+        for frame, line in traceback.walk_tb(error.__traceback__)
+        if frame.f_code.co_filename != __file__
+    ]
+    sys.stderr.write(f"{''.join(places[-_FRAMES_SHOWN:])}{type(error).__name__}: {error}\n")
 
 
 def _bind(op: str, method: Callable[..., object]) -> Callable[[dict[str, Any]], object]:
