@@ -62,6 +62,9 @@ def _serve_command(*argv: str) -> None:
 def _become_an_agent() -> bool:
     """Returns only in a new child, and says whether that has been given the filter."""
     gc.freeze()
+    if sys.version_info < (3, 13):
+        # To replace an entry of this cache, a child would have to copy the old entry's page.
+        sys._clear_type_cache()  # noqa: SLF001
     descriptors, control = _await_fork()
     os.setsid()
     for standard, descriptor in enumerate(descriptors[:3]):
