@@ -377,6 +377,19 @@ class TakenOverTwice(Sound):
             self.store([message for message in self.load() if message["id"] != id])
 
 
+class CompactionRestartsLeases(Leasing):
+    """A process's 300th send rewrites every claim, as if it had just been made."""
+
+    claims = ("delivery.once", "crash.handover")
+    sends = 0
+
+    def send(self, sender, to, body, now):
+        self.sends += 1
+        if self.sends == 300:
+            self.run("UPDATE mail SET until = ? WHERE until > ?", now + LEASE_MS, now)
+        return super().send(sender, to, body, now)
+
+
 class DismissesUnlocked(Sound):
     """Only two dismissals, or one and a send, can show it."""
 

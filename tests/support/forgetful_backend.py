@@ -1,9 +1,11 @@
-"""The reference, with a read that does not store what it has found."""
+"""The reference, with something that it has found or been told missing from its store."""
 
+import json
 import shutil
 import tempfile
 from pathlib import Path
 
+from mailwright._stores.files.sessions.journal import Journal
 from mailwright._stores.files.store import FileStore
 from mailwright.backend._files import FilesBackend
 from mailwright.sessions import Sessions
@@ -14,3 +16,42 @@ class ReadsTheLedgerFromACopy(FilesBackend):
         with tempfile.TemporaryDirectory() as copy:
             shutil.copytree(self._folder, copy, dirs_exist_ok=True)
             return {"records": list(Sessions(FileStore(Path(copy)), clock=self.clock).ledger())}
+
+
+def _without(field, record):
+    if isinstance(fields := json.loads(record), dict):
+        fields.pop(field, None)
+    return json.dumps(fields)
+
+
+class SnapshotOmitsAField(FilesBackend):
+    """A snapshot of the sessions lacks `options["field"]`."""
+
+    def __init__(self):
+        super().__init__()
+        write_snapshot = Journal.write_snapshot
+
+        def omitting(journal):
+            for table in journal.tables.values():
+                table.update({key: _without(self.field, each) for key, each in table.items()})
+            write_snapshot(journal)
+
+        Journal.write_snapshot = omitting
+
+    def open_store(self, folder, namespace, options):
+        self.field = options["field"]
+        return super().open_store(folder, namespace, options)
+
+
+class CompactionOmitsAField(FilesBackend):
+    """A process's 300th send rewrites every message, without `options["field"]`."""
+
+    def open_store(self, folder, namespace, options):
+        self.field, self.sends = options["field"], 0
+        return super().open_store(folder, namespace, options)
+
+    def send(self, sender, to, body, reply_to, run, key):
+        self.sends += 1
+        for path in self._folder.glob("[!.]*/*.json") if self.sends == 300 else ():
+            path.write_text(_without(self.field, path.read_text()))
+        return super().send(sender, to, body, reply_to, run, key)

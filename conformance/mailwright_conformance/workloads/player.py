@@ -1,6 +1,6 @@
 """Plays the callers of a backend for a generated workload."""
 
-from collections.abc import Iterable, Set
+from collections.abc import Iterable, Sequence, Set
 
 from mailwright_conformance.limits import limit_in_force
 from mailwright_sim import protocol as p
@@ -22,6 +22,8 @@ class Player:
     def __init__(self, world: World, judged: Set[str], most_deaths: int = 0) -> None:
         self.world, self.judged, self.profile = world, judged, world.history.profile
         self.tracker = world.tracker
+        self.senders: Sequence[str] = AGENTS
+        """The agents that take turns at the sends of a tour."""
         self._most_deaths = most_deaths
 
     def can(self, *needs: str) -> bool:

@@ -45,6 +45,7 @@ def results(name, *patterns):
         ("CompactsInPlace", "mailbox-kills", "crash.unblocked", ""),
         ("OneReaderThatLoses", "mailbox-races:used", "delivery.once", "delivered"),
         ("SortsAsText", "mailbox-long", "order.fifo", "overtook"),
+        ("CompactionRestartsLeases", "mailbox-long", "crash.handover", "when its lease was over"),
         ("ComparesChecksums", "mailbox-text", "delivery.once", "was taken for another one"),
         ("DecodesInChunks", "mailbox-text", "text.exact", "arrived with another body"),
     ],
@@ -60,6 +61,22 @@ def test_an_expiry_that_only_the_ledger_showed_has_to_last():
     with pool_of("ReadsTheLedgerFromACopy", "forgetful_backend") as pool:
         [failure, *_] = run_check(pool, "expiry-in-the-ledger-is-final").failures
     assert "clock.steps" in failure.rules
+
+
+@pytest.mark.parametrize(
+    ("name", "field", "check", "rule"),
+    [
+        ("SnapshotOmitsAField", "cut_off", "session-scale", "breaker.trips"),
+        ("SnapshotOmitsAField", "depth", "session-scale", "hops.limit"),
+        ("SnapshotOmitsAField", "notices", "session-scale", "expiry.held"),
+        ("CompactionOmitsAField", "failed_handovers", "mailbox-long", "crash.handover"),
+    ],
+)
+def test_a_field_that_compaction_drops_is_found(name, field, check, rule):
+    with pool_of(name, "forgetful_backend", field=field) as pool:
+        pool.stop_shrinking_at = 0
+        [failure] = run_check(pool, check, first_only=True).failures
+    assert rule in failure.rules
 
 
 def test_files_that_differ_only_in_their_numbers_get_a_fault_once():

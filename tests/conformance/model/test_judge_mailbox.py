@@ -131,6 +131,29 @@ def test_a_claim_is_offered_again_once_its_lease_is_over(waited_ms, rule):
     assert box.blamed() == rule
 
 
+@pytest.mark.parametrize(
+    ("waits_ms", "failures", "rule"),
+    [
+        ([1000], 0, None),
+        ([1001], 0, "crash.handover"),
+        ([1001], 4, None),
+        ([-5000, 6001], 0, None),
+    ],
+    ids=["at its end", "past it", "set aside", "clock stepped back"],
+)
+def test_a_claim_finds_the_mail_of_a_live_holder_whose_lease_is_over(waits_ms, failures, rule):
+    box = Mailbox(handover="lease", lease_ms=1000)
+    box.send("m")
+    for attempt in range(failures):
+        box.claim("m", redelivery=attempt > 0)
+        box.call(p.Release("chat", "m"))
+    box.claim("m", redelivery=failures > 0)
+    for ms in waits_ms:
+        box.wait(ms)
+        box.claim(by="p2")
+    assert box.blamed() == rule
+
+
 def test_a_confirm_is_refused_once_another_holds_the_claim():
     box = Mailbox(handover="lease", lease_ms=1000)
     box.send("m")

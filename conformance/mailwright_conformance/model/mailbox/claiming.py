@@ -4,7 +4,7 @@ from math import inf
 
 from msgspec.structs import replace
 
-from mailwright_conformance.limits import SECOND_MS
+from mailwright_conformance.limits import FAILED_HANDOVERS, SECOND_MS
 from mailwright_conformance.model.base import Harm
 from mailwright_conformance.model.declared import Rules
 from mailwright_conformance.model.mailbox.runs import accepts
@@ -74,6 +74,7 @@ def _check_not_withheld(state: Mailboxes, at: Moment, run: Run | None, request: 
     """With no other call under way, a claim gets some mail. A loss is left to the drain."""
     if run and not (run.started_on and run.start.producer == request.recipient):
         return
+    _check_leases_end(state, at, request)
     if at.faulted:
         rule, summary = "fault.honest", "A claim met an error, and answered that there was no mail."
     elif at.fault_rule or (at.deaths and not run):
@@ -85,6 +86,26 @@ def _check_not_withheld(state: Mailboxes, at: Moment, run: Run | None, request: 
         if state.must_be(mail, at, ["pending"]) and id in state.facts.delivered_ids:
             expected = f"{brief(id)} is delivered"
             state.breach(rule, expected, "nothing is", mail.sent.began, harm=("stuck", summary))
+
+
+def _check_leases_end(state: Mailboxes, at: Moment, request: Claim) -> None:
+    """Other requests may be slow to see that a lease is over, but a claim may not."""
+    profile = state.facts.profile
+    is_timed = profile.handover == "lease" and profile.clock and not at.stepped_back
+    if not is_timed or at.fault_rule or "crash.handover" not in state.declared:
+        return
+    for id, mail in state.box(request.recipient).items():
+        is_over = mail.taken and at.now_ms > mail.taken.highest_ms + (profile.lease_ms or 0)
+        claims = [fate for fate in mail.fates if fate.status != "pending"]
+        if is_over and claims and all(map(_comes_back, claims)):
+            summary = f"Message {brief(mail.body)} was not offered again when its lease was over."
+            harm: Harm = "stuck", summary
+            expected = f"{brief(id)} is delivered"
+            state.breach("crash.handover", expected, "nothing is", mail.changed, harm=harm)
+
+
+def _comes_back(fate: Fate) -> bool:
+    return fate.status == "claimed" and fate.failures + 1 < FAILED_HANDOVERS
 
 
 def take(state: Mailboxes, at: Moment, request: Claim, delivery: Delivery) -> None:

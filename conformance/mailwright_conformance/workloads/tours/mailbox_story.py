@@ -1,6 +1,6 @@
 """The features of a mailbox, as things that can happen to one message on its way."""
 
-from typing import ClassVar
+from typing import Any, ClassVar
 
 from mailwright_conformance.limits import DAY_MS, FAILED_HANDOVERS
 from mailwright_conformance.workloads.player import Player
@@ -14,40 +14,43 @@ class MailboxStory(Story):
 
     LIMITS: ClassVar[dict[p.LimitName, int]] = {"pending_cap": 6, "keep": 2}
 
-    def __init__(self, player: Player) -> None:
-        super().__init__(player)
+    def __init__(self, player: Player, suffix: str = "") -> None:
+        super().__init__(player, suffix)
+        self._to = f"chat{suffix}"
         self._send()
 
-    def _send(
-        self, body: str = "", taint: p.MarkRead | None = None, reply_to: str | None = None
-    ) -> None:
-        self._body, self._reply_to = body or self.player.new_text(), reply_to
+    def _send(self, body: str = "", taint: p.MarkRead | None = None, **more: Any) -> None:
+        self._body, self._more = body or self.player.new_text(), more
         run = self._run(SENDER, "cron") if taint else None
         if run and taint:
             self.player.call(SENDER, p.MarkRead(run, taint.private, taint.untrusted))
-        self._id = send(self.player, self._body, reply_to=reply_to, run=run) or ""
+        self._id = self._send_again(run) or ""
 
-    def _run(
-        self, agent: str, producer: str = "chat", inbound: p.Inbound | None = None
-    ) -> str | None:
+    def _send_again(self, run: str | None = None) -> str | None:
+        return send(self.player, self._body, self._to, run=run, **self._more)
+
+    def _run(self, agent: str, producer: str = "", inbound: p.Inbound | None = None) -> str | None:
         name = f"r{len(self.player.world.history.events)}"
         return (
-            name if self.player.offer(agent, p.StartRun(name, producer, inbound=inbound)) else None
+            name
+            if self.player.offer(agent, p.StartRun(name, producer or self._to, inbound=inbound))
+            else None
         )
 
     def _claim(self, run: str | None = None) -> list[p.Delivery]:
-        claimed = self.player.offer(RECEIVER, p.Claim("chat", run))
+        claimed = self.player.offer(RECEIVER, p.Claim(self._to, run))
         return claimed.messages if claimed else []
 
     def _end_claims(self, request: type[p.Confirm | p.Release]) -> None:
         for (to, id), holder in list(self.player.tracker.claims.items()):
-            self.player.offer(holder, request(to, id))
+            if to == self._to:
+                self.player.offer(holder, request(to, id))
 
     def look(self) -> None:
         player = self.player
-        player.offer(SENDER, p.ListMail("chat"))
+        player.offer(SENDER, p.ListMail(self._to))
         if player.can("wake.never-missed"):
-            player.offer(SENDER, p.WaitMail("chat", 1))
+            player.offer(SENDER, p.WaitMail(self._to, 1))
         if player.can("delivery.inbound"):
             self._run(SENDER, inbound="hold")
         self.repeated()
@@ -55,6 +58,18 @@ class MailboxStory(Story):
             self.relayed()
         self._end_claims(p.Confirm)
         self.repeated()
+
+    def use_up(self) -> None:
+        """Fail every handover. That shows all that is stored, and how many had failed before."""
+        self.player.offer(SENDER, p.ListMail(self._to))
+        self.repeated()
+        if self.player.can("start_run", "run_taint") and (run := self._run(RECEIVER)):
+            self._claim(run)
+            self.player.call(RECEIVER, p.RunTaint(run))
+        for _ in range(FAILED_HANDOVERS + 1):
+            self._claim()
+            if self.player.can("crash.handover"):
+                self._end_claims(p.Release)
 
     @feature("start_run", "mark_read", "taint.stamp")
     def clean(self) -> None:
@@ -72,34 +87,41 @@ class MailboxStory(Story):
     def reply(self) -> None:
         self._send(reply_to=self._id or None)
 
+    @feature("resend.key")
+    def keyed(self) -> None:
+        self._send(key=f"k{len(self.player.world.history.events)}")
+        self.delivered()  # Or the duplicate check could stand in for the key.
+
     @feature("text.exact")
     def odd_text(self) -> None:
         self._send(f' {self.player.new_text()}\r\n"\u00e9\U0001f4ec\\n\n')
 
     @feature("dedup.pending")
     def repeated(self) -> None:
-        send(self.player, self._body, reply_to=self._reply_to)
+        self._send_again()
 
     @feature("dedup.pending", "start_run", "taint.stamp")
     def repeated_by_a_clean_run(self) -> None:
-        send(self.player, self._body, reply_to=self._reply_to, run=self._run(SENDER, "cron"))
+        self._send_again(self._run(SENDER, "cron"))
 
     @feature("cap.pending")
     def crowded(self) -> None:
         for _ in range(within(self.player, "pending_cap", 6)):
-            send(self.player, self.player.new_text())
+            send(self.player, self.player.new_text(), self._to)
 
     @feature()
     def delivered(self) -> None:
-        self.player.receive(RECEIVER, p.Claim("chat"))
+        self.player.receive(RECEIVER, p.Claim(self._to))
 
     @feature("start_run", "run_taint")
     def relayed(self) -> None:
         if run := self._run(RECEIVER):
-            self.player.receive(RECEIVER, p.Claim("chat", run))
+            self.player.receive(RECEIVER, p.Claim(self._to, run))
             self.player.call(RECEIVER, p.RunTaint(run))
             self.player.offer(RECEIVER, p.Outward(run))
-            self.player.call(RECEIVER, p.Send("chat", "onward", self.player.new_text(), run=run))
+            self.player.call(
+                RECEIVER, p.Send(self._to, f"onward{self.suffix}", self.player.new_text(), run=run)
+            )
 
     @feature("confirm")
     def claimed(self) -> None:
@@ -110,7 +132,7 @@ class MailboxStory(Story):
         self._claim()
         self._end_claims(p.Release)
 
-    @feature("confirm", "crash.handover")
+    @feature("confirm", "crash.handover", spreads=True)
     def holder_killed(self) -> None:
         self._claim()
         self.player.world.kill(RECEIVER)
@@ -123,13 +145,14 @@ class MailboxStory(Story):
 
     @feature("retry", "crash.handover")
     def retried(self) -> None:
-        for request, id in self.player.tracker.sent[-2:]:
-            self.player.call(SENDER, p.Retry(request.to, id))
+        ids = [id for request, id in self.player.tracker.sent if request.to == self._to]
+        for id in ids[-2:]:
+            self.player.call(SENDER, p.Retry(self._to, id))
 
     @feature("dismiss", "dismiss.unread")
     def dismissed(self) -> None:
         if self._id:
-            self.player.call(SENDER, p.Dismiss("chat", self._id))
+            self.player.call(SENDER, p.Dismiss(self._to, self._id))
 
     @feature("start_run", "end_run", "confirm")
     def run_ended(self) -> None:
@@ -141,7 +164,7 @@ class MailboxStory(Story):
     def passed_over(self) -> None:
         for stopping in (False, True):
             if run := self._run(RECEIVER, inbound="accept" if stopping else "hold"):
-                self.player.call(RECEIVER, p.Claim("chat", run, stopping))
+                self.player.call(RECEIVER, p.Claim(self._to, run, stopping))
                 self.player.call(RECEIVER, p.RunTaint(run))
 
     @feature("switch", "switch.off")
@@ -154,21 +177,21 @@ class MailboxStory(Story):
     def taint_removed(self) -> None:
         self._send()
         if self._id:
-            self.player.call(SENDER, p.Tamper("chat", self._id, "no-taint"))
+            self.player.call(SENDER, p.Tamper(self._to, self._id, "no-taint"))
 
-    @feature("tamper", "store.poison")
+    @feature("tamper", "store.poison", spreads=True)
     def neighbour_damaged(self) -> None:
-        if damaged := send(self.player, self.player.new_text()):
-            self.player.call(SENDER, p.Tamper("chat", damaged, "garbage"))
+        if damaged := send(self.player, self.player.new_text(), self._to):
+            self.player.call(SENDER, p.Tamper(self._to, damaged, "garbage"))
 
-    @feature("delivery.waits")
+    @feature("delivery.waits", spreads=True)
     def restarted(self) -> None:
         restart(self.player, SENDER)
 
-    @feature("clock", "delivery.waits")
+    @feature("clock", "delivery.waits", spreads=True)
     def aged(self) -> None:
         self.player.wait(400 * DAY_MS)
 
-    @feature("clock", "clock.steps", "order.fifo")
+    @feature("clock", "clock.steps", "order.fifo", spreads=True)
     def clock_set_back(self) -> None:
         self.player.world.advance(-DAY_MS)

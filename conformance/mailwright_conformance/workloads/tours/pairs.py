@@ -2,9 +2,9 @@
 
 import itertools
 import random
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence, Set
 from functools import partial
-from typing import ClassVar, TypeVar
+from typing import ClassVar, Self, TypeVar
 
 from mailwright_conformance.workloads.player import Player, meets
 from mailwright_conformance.workloads.tours.tour import Tour
@@ -16,23 +16,29 @@ _FEATURES_IN_A_STORY = 5
 _CANDIDATES = 30
 
 
-def feature(*needs: str) -> Callable[[Method], Method]:
-    """Marks a method of a story. Each need is an operation, a rule or `clock`."""
+def feature(*needs: str, spreads: bool = False) -> Callable[[Method], Method]:
+    """Marks a method of a story. Each need is an operation, a rule or `clock`.
+
+    A kill, a move of the clock or damage `spreads`: it bears on every story in the store.
+    """
 
     def mark(method: Method) -> Method:
-        vars(method)["needs"] = needs
+        vars(method).update(needs=needs, spreads=spreads)
         return method
 
     return mark
 
 
 class Story:
-    """What happens to a message or two. `tell` applies some features, and then looks at it all."""
+    """What happens to a message or two. `tell` applies some features, and then looks at it all.
+
+    Stories that share a store differ in `suffix`, which ends the names that they use.
+    """
 
     LIMITS: ClassVar[dict[LimitName, int]] = {}
 
-    def __init__(self, player: Player) -> None:
-        self.player = player
+    def __init__(self, player: Player, suffix: str = "") -> None:
+        self.player, self.suffix = player, suffix
 
     def look(self) -> None:
         raise NotImplementedError
@@ -45,7 +51,17 @@ class Story:
         story.look()
 
     @classmethod
-    def features(cls, profile: Profile, rules: frozenset[str]) -> list[str]:
+    def begin_one_of_each(cls, player: Player) -> list[Self]:
+        """For each feature that does not spread, a story in which it has happened."""
+        stories: list[Self] = []
+        for name in cls.features(player.profile, player.judged):
+            if not (happen := getattr(cls, name)).spreads:
+                stories.append(cls(player, f"-{len(stories)}"))
+                happen(stories[-1])
+        return stories
+
+    @classmethod
+    def features(cls, profile: Profile, rules: Set[str]) -> list[str]:
         """Those that a backend with this profile and these rules has."""
         marked = {name: getattr(method, "needs", None) for name, method in vars(cls).items()}
         return [

@@ -2,6 +2,9 @@
 
 from mailwright_conformance import limits
 from mailwright_conformance.workloads.player import AGENTS, Player
+from mailwright_conformance.workloads.tours.mailbox_story import MailboxStory
+from mailwright_conformance.workloads.tours.session_story import SessionStory
+from mailwright_conformance.workloads.tours.timers import interrupt_the_timers
 from mailwright_conformance.workloads.tours.tour import (
     RECEIVER,
     SENDER,
@@ -18,9 +21,12 @@ from mailwright_sim import protocol as p
 _MANY, _SOME = 1040, 130
 _DEEP = 270
 """For a cap that can be set. A duplicate check often makes a backlog cost its square."""
+_BURSTING_SENDERS = 12
 _BATCH = 47
 """Its multiples are no round numbers, so each of those falls inside a batch, where order shows."""
 _LARGEST_BODY_BYTES = 1 << 16
+_NEWCOMER = "newcomer"
+"""An agent that knows only what it finds in the store."""
 
 
 def _longest_name(number: int) -> str:
@@ -28,14 +34,13 @@ def _longest_name(number: int) -> str:
 
 
 def _long_use(player: Player) -> None:
-    """Mail of every status is parked in another mailbox, and has to outlast the traffic."""
+    """Mail of every kind is parked in other mailboxes, and has to outlast the store's upkeep."""
+    stories = MailboxStory.begin_one_of_each(player)
     send(player, "claimed", "parked")
     player.offer("holder", p.Claim("parked"))
-    if dismissed := send(player, "dismissed", "parked"):
-        player.offer(SENDER, p.Dismiss("parked", dismissed))
+    parked_ms = player.world.now_ms
     if player.offer(SENDER, p.StartRun("run", "cron")):
         player.offer(SENDER, p.MarkRead("run", private=True))
-        send(player, "pending", "parked", run="run")
     batch = within(player, "pending_cap", _BATCH) or 1
     for first in range(0, _MANY, batch):
         for number in (*range(first, first + batch), first):
@@ -43,11 +48,16 @@ def _long_use(player: Player) -> None:
         if first <= _MANY // 2 < first + batch:
             restart(player, RECEIVER)
         receive_all(player, agent=AGENTS[first % len(AGENTS)])
-    player.offer("newcomer", p.ListMail("parked"))
+    player.senders = [_NEWCOMER]
+    player.offer(_NEWCOMER, p.ListMail("parked"))
     if "run" in player.tracker.runs:
         player.offer(SENDER, p.RunTaint("run"))
     for (to, id), holder in list(player.tracker.claims.items()):
-        player.offer(holder, p.Confirm(to, id))
+        if to == "parked":
+            player.offer(holder, p.Confirm(to, id))
+    player.wait_until(parked_ms + (player.profile.lease_ms or 0) + 1)
+    for story in stories:
+        story.use_up()
 
 
 def _deep_backlog(player: Player) -> None:
@@ -83,7 +93,26 @@ def _long_conversation(player: Player) -> None:
         player.wait(limits.BUCKET_TOKENS * limits.TOKEN_MS)
         if round == 9:
             restart(player, SENDER)
-    player.offer("newcomer", p.ReadSession("ann", "bo"))
+    player.offer(_NEWCOMER, p.ReadSession("ann", "bo"))
+
+
+def _sessions_through_upkeep(player: Player) -> None:
+    """Every state and timer has to outlast a burst of traffic, which may make the store compact."""
+    stories = SessionStory.begin_one_of_each(player)
+
+    def burst(_: SessionStory) -> None:
+        hub = add_session(player, "hub", RECEIVER, mid_turn_input=False)
+        for number in range(_BURSTING_SENDERS):
+            player.begin(hub, "carry on")
+            sender = add_session(player, f"burst{number}")
+            for n in range(limits.BUCKET_TOKENS):
+                message(player, sender, hub, f"{n:x>{limits.MESSAGE_BYTES // (n + 1)}}")
+        player.senders = [_NEWCOMER]
+        player.offer(_NEWCOMER, p.CutOffPairs())
+        for story in stories:
+            story.look()
+
+    interrupt_the_timers(burst, player)
 
 
 def _many_sessions(player: Player) -> None:
@@ -116,4 +145,9 @@ def _busy_sender(player: Player) -> None:
 
 MAILBOX_LONG = [Tour(_long_use), Tour(_many_names), Tour(_largest_bodies)]
 MAILBOX_DEEP = [Tour(_deep_backlog, {"pending_cap": _DEEP, "keep": _DEEP - 10})]
-SESSIONS = [Tour(_long_conversation), Tour(_many_sessions), Tour(_busy_sender)]
+SESSIONS = [
+    Tour(_long_conversation),
+    Tour(_many_sessions),
+    Tour(_busy_sender),
+    Tour(_sessions_through_upkeep),
+]

@@ -1,7 +1,7 @@
 """The timers of sessions: nothing unrelated may restart one, and none may overflow."""
 
 import random
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from functools import partial
 
 from mailwright_conformance import limits
@@ -16,14 +16,13 @@ def _hold_a_message(player: Player) -> None:
     message(player, "ann", "busy")
 
 
-def _with_an_interruption(feature: str, player: Player) -> None:
+def interrupt_the_timers(interruption: Callable[[SessionStory], None], player: Player) -> None:
     """All timers start, something else happens, and each is looked at just as it ends."""
     story = SessionStory(player)
     _hold_a_message(player)
     story.sent()
     began_ms = player.world.now_ms
-    player.wait(limits.DUPLICATE_MS // 2)
-    getattr(story, feature)()
+    interruption(story)
     player.wait_until(began_ms + limits.DUPLICATE_MS)
     story.repeated()
     player.wait_until(began_ms + limits.HOLD_MS + 1)
@@ -31,6 +30,11 @@ def _with_an_interruption(feature: str, player: Player) -> None:
     player.begin("ann")
     player.wait_until(began_ms + limits.DUPLICATE_MS + limits.DORMANT_MS)
     player.begin("ann")
+
+
+def _halfway(feature: str, story: SessionStory) -> None:
+    story.player.wait(limits.DUPLICATE_MS // 2)
+    getattr(story, feature)()
 
 
 def _after_an_age(long_ms: int, player: Player) -> None:
@@ -49,6 +53,6 @@ def _after_an_age(long_ms: int, player: Player) -> None:
 
 def tours(profile: Profile, rules: frozenset[str], _: random.Random) -> Iterator[Tour]:
     for feature in SessionStory.features(profile, rules) if profile.clock else ():
-        yield Tour(partial(_with_an_interruption, feature))
+        yield Tour(partial(interrupt_the_timers, partial(_halfway, feature)))
     for long_ms in limits.OVERFLOWING_MS.values() if profile.clock else ():
         yield Tour(partial(_after_an_age, long_ms))

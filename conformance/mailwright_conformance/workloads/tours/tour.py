@@ -31,11 +31,15 @@ def send(
 ) -> str | None:
     """The id. Sends take turns among the agents, and one that is too large is not made."""
     size = len(body.encode())
-    agent = SENDER if more.get("run") else AGENTS[len(player.tracker.sent) % len(AGENTS)]
+    agent = SENDER if more.get("run") else _in_turn(player, len(player.tracker.sent))
     sent = within(player, "max_body_bytes", size) == size and player.offer(
         agent, p.Send(sender, to, body, **more)
     )
     return sent.id if sent else None
+
+
+def _in_turn(player: Player, number: int) -> str:
+    return player.senders[number % len(player.senders)]
 
 
 def receive_all(player: Player, to: str = "chat", agent: str = RECEIVER) -> None:
@@ -57,5 +61,5 @@ def add_session(player: Player, key: str, agent: str = SENDER, **traits: Any) ->
 
 
 def message(player: Player, source: str, target: str, text: str | None = None) -> p.Landed | None:
-    agent = AGENTS[len(player.world.history.events) % len(AGENTS)]
+    agent = _in_turn(player, len(player.world.history.events))
     return player.offer(agent, p.SendMessage(source, target, text or player.new_text()))
