@@ -27,13 +27,15 @@ class LinearizationSearch:
 
     - `budget_states`: how many more states it may try.
     - `_furthest`: the breach met with the fewest acts remaining, as (that number, breach, act).
-    - `_failed_states`: for each set of remaining acts, the states from which no order succeeds.
+    - `_failed_states`: for each set of remaining acts, states from which no order succeeds.
+    - `_failed_keys`: their keys, which are costly, and so are made only if that set comes up again.
     """
 
     acts: list[Act]
     budget_states: int
     _furthest: tuple[int, Breach, Act] | None = None
-    _failed_states: dict[int, set[Hashable]] = field(default_factory=dict)
+    _failed_states: dict[int, list[Model]] = field(default_factory=dict)
+    _failed_keys: dict[int, set[Hashable]] = field(default_factory=dict)
 
     def run(self, start: Model) -> tuple[Breach, Act] | None:
         """None if some order is accepted, or else the breach that stopped the longest one."""
@@ -43,10 +45,7 @@ class LinearizationSearch:
             successor = next(path[-1], None)
             if successor:
                 state, remaining = successor
-                if (
-                    remaining not in self._failed_states
-                    or state.key() not in self._failed_states[remaining]
-                ):
+                if not self._has_failed(state, remaining):
                     path.append(self._successors(state, remaining))
                 continue
             path.pop()
@@ -54,6 +53,11 @@ class LinearizationSearch:
                 assert self._furthest
                 return self._furthest[1:]
         return None
+
+    def _has_failed(self, state: Model, remaining: int) -> bool:
+        for failed in self._failed_states.pop(remaining, ()):
+            self._failed_keys.setdefault(remaining, set()).add(failed.key())
+        return remaining in self._failed_keys and state.key() in self._failed_keys[remaining]
 
     def _successors(self, state: Model, remaining: int) -> Iterator[tuple[Model, int]]:
         """Each state one act further on, for every ready act and every outcome of `either`."""
@@ -71,7 +75,7 @@ class LinearizationSearch:
                     yield after, remaining ^ (1 << index)
             if accepted and self._commutes(index, remaining):
                 break  # It can be moved to the front of any order, so no other can do better.
-        self._failed_states.setdefault(remaining, set()).add(state.key())
+        self._failed_states.setdefault(remaining, []).append(state)
 
     def _perform(self, act: Act, state: Model, choices: list[bool], remaining: int) -> Model | None:
         self.budget_states -= 1
