@@ -380,8 +380,9 @@ class TakenOverTwice(Sound):
 class CompactionRestartsLeases(Leasing):
     """A process's 300th send rewrites every claim, as if it had just been made."""
 
-    claims = ("delivery.once", "crash.handover")
-    sends = 0
+    def open(self, folder, namespace, options, seed):
+        super().open(folder, namespace, options, seed)
+        self.sends = 0
 
     def send(self, sender, to, body, now):
         self.sends += 1

@@ -2,6 +2,7 @@
 
 import contextlib
 import fcntl
+import itertools
 import json
 import os
 import subprocess
@@ -157,6 +158,19 @@ class FlushesLater(Sound):
         self.writer = threading.Thread(target=super().send, args=(sender, to, body, now))
         self.writer.start()
         return {"id": f"m{self.seed}-{now}"}
+
+
+class NeverStopsWriting(Sound):
+    """A thread goes on making files in the store for as long as its process lives."""
+
+    def send(self, sender, to, body, now):
+        threading.Thread(target=self.litter, daemon=True).start()
+        return super().send(sender, to, body, now)
+
+    def litter(self):
+        for number in itertools.count():
+            with contextlib.suppress(OSError):
+                (self.folder / f"log-{number % 1000}").touch()
 
 
 class Durable(ByRecipient):

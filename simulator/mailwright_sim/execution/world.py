@@ -242,8 +242,9 @@ class World:
         return excused
 
     def close_agent(self, name: str) -> None:
-        """Have an agent let go of the store, as it does when the execution ends."""
-        self._retire(name, self._agents.pop(name))
+        """Have an agent let go of the store, and then end it, so that it cannot write later."""
+        self._arrange(agent := self._agents.pop(name), Close())
+        agent.kill()
 
     def once_death_shows(self, look: Callable[[], T], shows: Callable[[T], object]) -> T:
         """Look again and again until a kill shows, or until the backend has had its time."""

@@ -8,7 +8,10 @@ import sys
 import pytest
 
 from gate import ENVIRONMENT, spec, verdicts
-from race_support import on_linux
+from mailwright_conformance.scenarios.evidence import missing_evidence
+from mailwright_sim.race.search.explore import SearchResult
+from mailwright_sim.stepping.blind_spots import ELSEWHERE
+from race_support import on_linux, pool_of
 
 pytestmark = on_linux
 
@@ -148,3 +151,9 @@ def test_junit_is_not_green_when_the_exit_status_is_not(check_flawed, tmp_path):
     )
     assert json.dumps(report["doubts"])[2:20] in (tmp_path / "j").read_text().lower()
     assert 'failures="1"' in (tmp_path / "j").read_text()
+
+
+def test_a_late_write_does_not_upset_the_look_for_mail_outside_the_folder():
+    search = SearchResult("steps", touched_store=True, written={"folder"}, blind_spots={ELSEWHERE})
+    with pool_of("NeverStopsWriting", "timed_backends") as pool:
+        assert missing_evidence(pool, [], search) is None

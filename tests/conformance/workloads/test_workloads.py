@@ -98,7 +98,7 @@ def test_a_failure_keeps_the_clock_jump_that_matters(saved):
 
 
 @pytest.mark.parametrize(
-    ("name", "bug"), [("mailbox-pairs", "dismiss-after-claim"), ("session-chains", "hop-25")]
+    ("name", "bug"), [("mailbox-statuses", "dismiss-after-claim"), ("session-chains", "hop-25")]
 )
 def test_a_failure_is_saved_as_a_replay(saved, name, bug):
     path = saved(run(name, f"planted:{bug}"))
