@@ -10,6 +10,7 @@ import threading
 import time
 
 from flawed_backends import ByRecipient
+from log_backends import Log
 from race_backends import Sound
 
 
@@ -198,6 +199,25 @@ class Durable(ByRecipient):
                 os.fsync(descriptor)
             finally:
                 os.close(descriptor)
+
+
+class SyncsARepeatAgain(Log):
+    """A repeat is only synced, though the sync that failed may have dropped its bytes."""
+
+    claims = ("delivery.once", "power.*", "fault.honest")
+
+    def send(self, sender, to, body, now):
+        with self.locked():
+            if not (same := [each for each in self.pending(to) if each["body"] == body]):
+                same = [{"id": f"m{now}", "sender": sender, "to": to, "body": body}]
+                self.append(same[0])
+            for path in (self.log, self.folder):
+                descriptor = os.open(path, os.O_RDONLY)
+                try:
+                    os.fsync(descriptor)
+                finally:
+                    os.close(descriptor)
+        return {"id": same[0]["id"]}
 
 
 class TrustsAKey(Durable):

@@ -31,11 +31,17 @@ Place = Literal["folder", "namespace", "server"]
 
 VARYING = re.compile(r"(?<![@\w])(?=[\w-]*\d)[\w-]{4,}|\b[a-f]{6,}\b|(?<=\btmp)\w{8}\b")
 """The parts of a file's name that may differ between executions: ids, times and process ids."""
+_STEM = re.compile(r"^(?![a-f]+[-_])[a-z]+[-_]")
 
 
 @functools.lru_cache(maxsize=4096)
 def _without_what_varies(text: str) -> str:
     return VARYING.sub("*", text)
+
+
+@functools.lru_cache(maxsize=4096)
+def _with_only_stems(text: str) -> str:
+    return VARYING.sub(lambda found: "".join(_STEM.findall(found[0])) + "*", text)
 
 
 class Step:
@@ -65,6 +71,11 @@ class Step:
     def label(self) -> str:
         """Its text without what varies, and so the same in every execution."""
         return _without_what_varies(self.text)
+
+    @property
+    def pattern(self) -> str:
+        """As its label, but `log-1` and `snapshot-1` differ. A random name may now and then too."""
+        return _with_only_stems(self.text)
 
     @property
     def detail(self) -> str:

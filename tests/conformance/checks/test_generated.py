@@ -11,6 +11,7 @@ from mailwright_conformance.runner.planning import planned
 from mailwright_conformance.scenarios.generated.sites import NovelSites
 from mailwright_sim.execution.scenario import Scenario
 from mailwright_sim.race.search.faults import FaultSite
+from mailwright_sim.stepping.step import Step
 from race_support import on_linux, pool_of, run_check
 
 pytestmark = on_linux
@@ -64,6 +65,32 @@ def test_an_expiry_that_only_the_ledger_showed_has_to_last():
 
 
 @pytest.mark.parametrize(
+    ("name", "check", "rule"),
+    [
+        ("RewritesInPlace", "mailbox-kills", "crash.send"),
+        ("TripsOverItsDraft", "mailbox-kills", "crash.unblocked"),
+        ("WatchesTheOldLog", "mailbox-races:waiting-through-upkeep", "wake.never-missed"),
+        ("SkipsLongLines", "mailbox-text", "delivery.once"),
+        ("Log", "mailbox-kills", None),
+        ("Log", "mailbox-races:waiting-through-upkeep", None),
+    ],
+)
+def test_a_log_is_tried_at_the_size_at_which_it_changes_its_ways(name, check, rule):
+    with pool_of(name, "log_backends") as pool:
+        pool.stop_shrinking_at = 0
+        result = run_check(pool, check, first_only=True)
+    assert rule in result.failures[0].rules if rule else check_verdict(result) == "pass"
+
+
+def test_numbered_files_of_different_kinds_are_different_sites():
+    def pattern(name):
+        return Step("read", name).pattern
+
+    assert pattern("segment-4") == pattern("segment-17") != pattern("snapshot-4")
+    assert pattern("chat/fade-0f12.json") == pattern("chat/1c2d-99ab.json")
+
+
+@pytest.mark.parametrize(
     ("name", "field", "check", "rule"),
     [
         ("SnapshotOmitsAField", "cut_off", "session-scale", "breaker.trips"),
@@ -82,7 +109,7 @@ def test_a_field_that_compaction_drops_is_found(name, field, check, rule):
 def test_files_that_differ_only_in_their_numbers_get_a_fault_once():
     def novel(scenario, *labels):
         found = (FaultSite("EIO", label, "send", False, 0, 0, False, False) for label in labels)
-        return [site.label for site in found if sites.is_novel(scenario, site)]
+        return [site.pattern for site in found if sites.is_novel(scenario, site)]
 
     first, second = Scenario("used", {}), Scenario("pending", {})
     sites = NovelSites(1, first)

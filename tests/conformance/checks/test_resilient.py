@@ -1,6 +1,7 @@
 """Power cuts, stalls and late faults, on backends that know nothing of them."""
 
 import json
+import re
 import socketserver
 import tempfile
 import threading
@@ -44,6 +45,12 @@ def test_a_missing_sync_is_named(sync, told):
 def test_a_repeat_by_key_has_to_sync_what_a_killed_sender_left():
     [failure, *_] = result_of("TrustsAKey", "mailbox-power-cuts", sync="both").failures
     assert "'keyed' was accepted and never delivered" in failure.violation.summary
+
+
+def test_a_repeat_has_to_rewrite_what_a_failed_sync_may_have_dropped():
+    [failure, *_] = result_of("SyncsARepeatAgain", "mailbox-power-cuts").failures
+    assert failure.rules[0] == "power.send"
+    assert re.findall(r'fault = "(.+?)"', failure.example.replay) == ["EIO", "power-cut"]
 
 
 @pytest.mark.parametrize("name", ["DatesItsLock", "RepairsOnOpening"])

@@ -44,6 +44,8 @@ class Start:
     limits: dict[LimitName, int] = field(default_factory=dict)
     traffic: tuple[Operation, ...] = ()
     """Its side's plain send and plain receive."""
+    during_a_stall: list[Operation] = field(default_factory=list)
+    """What else another racer does meanwhile, if those two are not enough."""
 
 
 @dataclass(frozen=True)
@@ -85,7 +87,12 @@ def stalls(start: Start) -> Iterator[Cast]:
     """The first racer is stalled, while the second sends, receives, or does both."""
     send, receive = start.traffic
     for op in start.own:
-        for others in ([send], [receive], [send, receive]):
+        for others in (
+            [send],
+            [receive],
+            [send, receive],
+            *([each] for each in start.during_a_stall),
+        ):
             if not (op.only_reads or op.only_against):
                 yield [[op], others]
 

@@ -124,7 +124,8 @@ _RECOVERIES = Budget(_MANY, recoveries=_MANY, orders_of_requests=False, pct=Fals
 _CRASH = "crash.unblocked", "crash.send"
 _POWER = "power.send", "power.whole"
 _KILLS: tuple[FaultKind, ...] = "kill", "kill-after-reply", "short-write"
-_STALLED_STATES = {"used", "claimed", "orphaned", "woken", "due-for-upkeep", "due-to-grow"}
+_STALLED_STATES = {"used", "claimed", "orphaned", "woken"}
+_STALLED_STATES |= {"due-for-upkeep", "due-to-grow", "due-by-size"}
 _CUT_STATES = _STALLED_STATES | {"empty", "pending", "nearly-pruned", "keyed", "running", "tainted"}
 
 

@@ -1,5 +1,6 @@
 """The start states and operations from which mailbox races are made. Most use recipient `chat`."""
 
+import dataclasses
 from collections.abc import Callable
 from typing import Any
 
@@ -18,8 +19,10 @@ STATES: list[State] = []
 
 _LONG_WAIT_MS = 60_000
 _LARGEST_LIMIT_TO_FILL = 100
-_BULKY_BYTES = 9000
+_BULKY_BYTES, _LARGE_BYTES = 9000, 1 << 16
 _WATCHED_DELIVERIES, _WATCHED_BACKLOG, _ROOM_FOR_THE_RACE = 64, 36, 4
+_WATCHED_LARGE_DELIVERIES = 26
+"""Together they pass a mebibyte."""
 
 
 def _send(body: str, to: str = "chat", **more: Any) -> Action:
@@ -194,15 +197,54 @@ def _bulky(pool: Pool) -> Start:
     return Start(send("first"), [Operation(send), RECEIVE], after=_LATER)
 
 
+def _up_to_upkeep(
+    pool: Pool, rounds: list[list[Action]], *, earliest: bool = False
+) -> list[Action]:
+    parking = [_send("parked", to="other")]
+    return upkeep.traffic_up_to_upkeep(pool, parking, rounds, earliest=earliest)
+
+
 def _before_upkeep(pool: Pool, rounds: list[list[Action]]) -> Start:
-    *setup, trigger = upkeep.traffic_up_to_upkeep(pool, [_send("parked", to="other")], rounds)
+    *setup, trigger = _up_to_upkeep(pool, rounds)
     return Start(setup, [_fixed(trigger)], [SEND], _LATER, upkeep.limits(pool))
 
 
 def _due_for_upkeep(pool: Pool) -> Start:
-    """The next request makes the store compact, rotate or checkpoint."""
+    """The next request makes the store compact, rotate or checkpoint, by its count of records."""
     rounds = [[_send(f"old {n}"), _on_chat("receive")] for n in range(_WATCHED_DELIVERIES)]
     return _before_upkeep(pool, rounds)
+
+
+def _growing_deliveries(pool: Pool) -> list[list[Action]]:
+    most_bytes = min(
+        limit_in_force(pool.profile, {}, "max_body_bytes") or _LARGE_BYTES, _LARGE_BYTES
+    )
+    bodies = (upkeep.growing(f"old {n}", n, most_bytes) for n in range(_WATCHED_LARGE_DELIVERIES))
+    return [[_send(body), _on_chat("receive")] for body in bodies]
+
+
+def _due_by_size(pool: Pool) -> Start:
+    """The same, by size. The next upkeep then meets whatever this one has left half done."""
+    start = _before_upkeep(pool, _growing_deliveries(pool))
+    again = [*start.setup[1:], *start.own[0].actions(""), _on_chat("receive")]
+    after = [*_LATER, *(replace(action, by="first") for action in again)]
+    return dataclasses.replace(start, after=after, during_a_stall=[_fixed(*again, _send("last"))])
+
+
+def _behind_upkeep(pool: Pool) -> Start:
+    """`one` last looked before all that traffic, and has to find its way in the new files."""
+    parking, *traffic = _up_to_upkeep(pool, _growing_deliveries(pool))
+    own = [_fixed(do("receive", recipient="other"), by="one"), dataclasses.replace(SEND, by="one")]
+    return Start([replace(parking, by="one"), *traffic], own, [SEND], _LATER, upkeep.limits(pool))
+
+
+def _waiting_through_upkeep(pool: Pool) -> Start:
+    """What a wait has begun to watch may be replaced before its mail comes."""
+    *setup, trigger = _up_to_upkeep(pool, _growing_deliveries(pool), earliest=True)
+    late_send = _fixed(trigger, _send("late", to="quiet"))
+    wait = do("wait_mail", recipient="quiet", timeout_ms=_LONG_WAIT_MS)
+    own = [_fixed(wait, only_against=(late_send,))]
+    return Start(setup, own, [late_send], limits=upkeep.limits(pool))
 
 
 def _due_to_grow(pool: Pool) -> Start:
@@ -214,5 +256,8 @@ def _due_to_grow(pool: Pool) -> Start:
 
 STATES.append(State("due-for-upkeep", "delivery.once", _due_for_upkeep))
 STATES.append(State("due-to-grow", "delivery.once", _due_to_grow))
+STATES.append(State("due-by-size", "delivery.once", _due_by_size))
+STATES.append(State("behind-upkeep", "delivery.once", _behind_upkeep))
+STATES.append(State("waiting-through-upkeep", "wake.never-missed", _waiting_through_upkeep))
 BULKY = State("bulky", "delivery.once", _bulky)
 TRAFFIC = SEND, RECEIVE

@@ -17,7 +17,7 @@ from mailwright_sim.process.pool import Pool
 
 STATES: list[State] = []
 
-_WATCHED_DELIVERIES_OF_EACH = 8
+_WATCHED_DELIVERIES_OF_EACH = 11
 
 
 def _message(sender: str, target: str, text: str, **more: Any) -> Action:
@@ -178,9 +178,12 @@ def _bulky(_: Pool) -> Start:
 
 
 def _due_for_upkeep(pool: Pool) -> Start:
-    """The next request makes the store compact. The limits allow few texts, so each is large."""
+    """The next request makes the store compact. The limits allow few texts, so most are large."""
     rounds = [
-        [_message(sender, "bo", _largest(f"old {n}")), do("take_turn", session="bo")]
+        [
+            _message(sender, "bo", upkeep.growing(f"old {n}", n, limits.MESSAGE_BYTES)),
+            do("take_turn", session="bo"),
+        ]
         for n, sender in enumerate(["ann", "cy"] * _WATCHED_DELIVERIES_OF_EACH)
     ]
     prelude = [replace(action, by=None) for action in _sessions()]

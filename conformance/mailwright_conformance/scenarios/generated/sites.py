@@ -24,12 +24,12 @@ class NovelSites:
         self._subject = first.faults[0] if first.faults else None
         self._tried: Counter[tuple[FaultSite, Hashable]] = Counter()
         self._usual_steps: set[str] = set()
-        self._labels: defaultdict[Hashable, dict[str, int]] = defaultdict(dict)
+        self._patterns: defaultdict[Hashable, dict[str, int]] = defaultdict(dict)
 
     def is_novel(self, scenario: Scenario, site: FaultSite) -> bool:
-        site = site._replace(label=self._without_numbers(scenario, site))
+        site = site._replace(pattern=self._without_numbers(scenario, site))
         if scenario.name == self._first_state:
-            self._usual_steps.add(site.label)
+            self._usual_steps.add(site.pattern)
         if site.fault == "EIO" and site.needs_space and not site.then:
             return False  # It fails with ENOSPC.
         faults = site.fault.removesuffix("-after-reply"), site.then
@@ -43,10 +43,12 @@ class NovelSites:
 
     def _without_numbers(self, scenario: Scenario, site: FaultSite) -> str:
         """Files such as `v7` and `v8` get other numbers in each scenario, so go by their order."""
-        shape = _NUMBER.sub("*", site.label)
-        order = self._labels[id(scenario), site.op, shape]
+        shape = _NUMBER.sub("*", site.pattern)
+        order = self._patterns[id(scenario), site.op, shape]
         return (
-            f"{shape} #{order.setdefault(site.label, len(order))}" if shape != site.label else shape
+            f"{shape} #{order.setdefault(site.pattern, len(order))}"
+            if shape != site.pattern
+            else shape
         )
 
     def _setting(self, scenario: Scenario, site: FaultSite) -> Hashable:
@@ -54,8 +56,8 @@ class NovelSites:
         if site.fault == "stall":
             *_, others = scenario.agents.values()
             return scenario.name, *(action.op for action in others)
-        if site.fault == "kill" and site.then:  # A repeat by its key takes a path of its own.
+        if site.awaits_another:  # A repeat by its key takes a path of its own.
             return any("key" in action.fields for action in scenario.actions())
-        if site.fault == "power-cut" and site.label == "reply" and not site.variant:
+        if site.fault == "power-cut" and site.pattern == "reply" and not site.variant:
             return id(scenario)  # What has been promised differs in each.
-        return None if site.label in self._usual_steps else scenario.name
+        return None if site.pattern in self._usual_steps else scenario.name

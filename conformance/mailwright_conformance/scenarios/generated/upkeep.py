@@ -1,6 +1,8 @@
-"""Finds the request in which a store first does occasional work, such as compacting its log."""
+"""Finds the request in which a store does the most occasional work, such as compacting its log."""
 
 import functools
+import os
+from collections import defaultdict
 
 from mailwright_conformance.results.findings import Inapplicable
 from mailwright_sim.execution.scenario import Action, Scenario
@@ -8,9 +10,11 @@ from mailwright_sim.process.pool import Pool
 from mailwright_sim.protocol import LimitName
 from mailwright_sim.race.executor import Executor
 from mailwright_sim.race.search.choosers import FollowSchedule
+from mailwright_sim.stepping.held import FileStep
 
 _ORDINARY_ROUNDS = 3
 """These show how the store writes as a rule. They follow the first, which also makes its files."""
+_FIRST_GROWN_BYTES = 2048
 _FOLLOW_UPS = "confirm", "acknowledge", "settle"
 """Any other request starts an action."""
 
@@ -20,10 +24,20 @@ def limits(pool: Pool) -> dict[LimitName, int]:
     return {"keep": 1} if pool.profile.limits.get("keep") == "settable" else {}
 
 
+def growing(text: str, round: int, most_bytes: int) -> str:
+    """A text that is short in the ordinary rounds and then doubles, to pass any size soon."""
+    if (doublings := round - _ORDINARY_ROUNDS - 1) < 0:
+        return text
+    return f"{text} ".ljust(min(_FIRST_GROWN_BYTES << doublings, most_bytes), "x")
+
+
 def traffic_up_to_upkeep(
-    pool: Pool, prelude: list[Action], rounds: list[list[Action]]
+    pool: Pool, prelude: list[Action], rounds: list[list[Action]], *, earliest: bool = False
 ) -> list[Action]:
-    """The first of these actions, of which the last is the first to write in a new way."""
+    """The first of these actions, up to the one that writes in the most new ways.
+
+    With `earliest`, up to the first that writes in any new way.
+    """
     traffic = prelude + [action for each in rounds for action in each]
     found = _found(pool)
     if (key := repr(traffic)) not in found:
@@ -33,27 +47,29 @@ def traffic_up_to_upkeep(
         raise Inapplicable(
             "the store did no occasional work, such as compaction, while it was watched"
         )
-    return traffic[: found[key]]
+    novelty = found[key]
+    return traffic[: min(novelty) if earliest else max(novelty, key=novelty.__getitem__)]
 
 
 @functools.lru_cache(maxsize=1)
-def _found(_: Pool) -> dict[str, int]:
+def _found(_: Pool) -> dict[str, dict[int, int]]:
     return {}
 
 
-def _probe(pool: Pool, traffic: list[Action], ordinary: range) -> int:
-    """How many actions it takes, or 0."""
+def _probe(pool: Pool, traffic: list[Action], ordinary: range) -> dict[int, int]:
+    """In how many new ways each action writes, if in any, by the count of actions so far."""
     scenario = Scenario("", {"one": traffic}, limits=limits(pool))
     if pool.why_no_stepping or scenario.unmet(pool.profile):
-        return 0
+        return {}
     execution = Executor(pool, scenario, lambda _: None, "steps", 0).execute(FollowSchedule())
-    begun, usual = 0, set()
+    begun, usual, unusual = 0, set(), defaultdict[int, set[tuple[str, int]]](set)
     for move in execution.moves:
         begun += move.step.verb == "begin" and move.step.subject not in _FOLLOW_UPS
-        if move.step.writes_to != "folder":
+        if not isinstance(step := move.step, FileStep) or step.writes_to != "folder":
             continue
+        way = step.pattern, step.flags & os.O_TRUNC
         if begun - 1 in ordinary:
-            usual.add(move.step.label)
-        elif usual and move.step.label not in usual:
-            return begun
-    return 0
+            usual.add(way)
+        elif usual and way not in usual:
+            unusual[begun].add(way)
+    return {actions: len(ways) for actions, ways in unusual.items()}

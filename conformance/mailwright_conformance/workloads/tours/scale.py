@@ -45,9 +45,12 @@ def _long_use(player: Player) -> None:
     for first in range(0, _MANY, batch):
         for number in (*range(first, first + batch), first):
             send(player, f"note {number}")
+        if not first:
+            player.offer("holder", p.ListMail("chat"))  # It looks again only when all is over.
         if first <= _MANY // 2 < first + batch:
             restart(player, RECEIVER)
         receive_all(player, agent=AGENTS[first % len(AGENTS)])
+    receive_all(player, agent="holder")
     player.senders = [_NEWCOMER]
     player.offer(_NEWCOMER, p.ListMail("parked"))
     if "run" in player.tracker.runs:

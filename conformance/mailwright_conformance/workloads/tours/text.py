@@ -46,6 +46,7 @@ _ODD_NAMES = [
     *("null", "__proto__", "constructor", "con", "tmp", "new", "lock", "sessions"),
 ]
 _WIDE_CHARACTERS = "\u00e9\u20ac\U0001f4ec"
+_LONG_WHEN_ESCAPED = '\x01"'
 _LARGEST_BODY_BYTES = 1 << 16
 
 
@@ -55,6 +56,7 @@ def _groups(player: Player, size_bytes: int) -> Iterator[tuple[str, ...]]:
     yield ends + "xx" + ends, ends + "xy" + ends, ends + "x" + ends + "y", "y" + ends + "x" + ends
     if player.can("text.exact"):
         yield from _ALIKE_BEYOND_ASCII
+        yield tuple(character * size_bytes for character in _LONG_WHEN_ESCAPED)
         for character in _WIDE_CHARACTERS:
             width = len(character.encode())
             yield tuple("x" * n + character * ((size_bytes - n) // width) for n in range(width))

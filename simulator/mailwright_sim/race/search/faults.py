@@ -6,7 +6,7 @@ from collections.abc import Callable, Hashable, Iterator
 from typing import NamedTuple
 
 from mailwright_sim.race.executor import Execution
-from mailwright_sim.race.schedule import Move, Segment, segments
+from mailwright_sim.race.schedule import TO_THE_END, Move, Segment, segments
 from mailwright_sim.stepping.held import HeldStep
 from mailwright_sim.stepping.step import VARYING, FaultKind
 
@@ -15,11 +15,11 @@ class FaultSite(NamedTuple):
     """A fault at a step, described so that it is equal in scenarios that run the same code."""
 
     fault: FaultKind
-    label: str
+    pattern: str
     op: str
     by_a_run: bool
     occurrence: int
-    """How many steps with this label came earlier in the transaction."""
+    """How many steps with this pattern came earlier in the transaction."""
     transaction: int
     """How many transactions the request had finished: stretches of writes, up to an unlock."""
     writes: bool
@@ -29,12 +29,14 @@ class FaultSite(NamedTuple):
     variant: int = 0
     losses: str = ""
     """For a power cut: which of its outcomes, and what that loses."""
+    awaits_another: bool = False
+    """A power cut that comes second does so at the next agent's reply, and not at this one's."""
 
     @property
     def rank(self) -> tuple[bool, ...]:
         """Power cuts that follow a promise, then unlike steps, and writes before reads."""
         is_promised = "power-cut" in (self.fault, self.then) and (
-            self.then or self.label == "reply"
+            self.then or self.pattern == "reply"
         )
         return not (is_promised and self.variant == 0), self.occurrence > 0, not self.writes
 
@@ -54,11 +56,11 @@ def strikes(execution: Execution, wanted: SiteFilter | None = None) -> Iterator[
     moves, seen = execution.moves, Counter[tuple[int, int, str]]()
     for index, (move, transaction) in enumerate(zip(moves, _transactions(moves), strict=True)):
         label, call = move.step.label, move.call
-        place = call.began if call else -1, transaction, label
+        place = call.began if call else -1, transaction, move.step.pattern
         for fault in move.possible_faults:
             site = FaultSite(
                 fault,
-                label,
+                move.step.pattern,
                 call.request.op if call else "",
                 bool(call and getattr(call.request, "run", None)),
                 seen[place],
@@ -68,12 +70,12 @@ def strikes(execution: Execution, wanted: SiteFilter | None = None) -> Iterator[
             )
             for each in filter(wanted, _worth_trying(site, execution, index)):
                 struck = [Segment(move.agent, 1, fault, label, each.variant)]
-                if each.then == "power-cut":
-                    # It comes once the call is answered, or after a kill once the next agent's is.
-                    answered = _others_after(index, moves)[0] if fault == "kill" else move.agent
-                    struck.append(Segment(answered, 1, each.then, "reply"))
+                if each.awaits_another:
+                    struck += [Segment(move.agent, TO_THE_END)] if fault != "kill" else []
+                    struck.append(Segment(_others_after(index, moves)[0], 1, each.then, "reply"))
                 elif each.then:
-                    struck.append(Segment(move.agent, 1, each.then, label))
+                    next_label = "reply" if each.then == "power-cut" else label
+                    struck.append(Segment(move.agent, 1, each.then, next_label))
                 yield Strike(each, [*segments(moves[:index]), *struck], index)
         seen[place] += 1
 
@@ -98,7 +100,7 @@ def cut_at_the_end(execution: Execution) -> list[Strike]:
     if "power-cut" not in execution.scenario.faults:
         return []
     cuts = strikes(execution, lambda site: site.fault == "power-cut" and not site.variant)
-    return [strike for strike in cuts if strike.site.label == "reply"][-1:]
+    return [strike for strike in cuts if strike.site.pattern == "reply"][-1:]
 
 
 def _worth_trying(site: FaultSite, execution: Execution, index: int) -> Iterator[FaultSite]:
@@ -107,8 +109,6 @@ def _worth_trying(site: FaultSite, execution: Execution, index: int) -> Iterator
     match site.fault:
         case "kill" if index and _changed_nothing(execution, index - 1):
             return
-        case "kill" if _others_after(index, moves):
-            sequels = ["power-cut"]
         case "short-write":
             sequels = ["ENOSPC", "kill"]
         case "EIO" if move.step.verb == "sync":
@@ -125,6 +125,9 @@ def _worth_trying(site: FaultSite, execution: Execution, index: int) -> Iterator
             return
     yield site
     yield from (site._replace(then=then) for then in sequels if then in move.possible_faults)
+    leaves_unsynced = site.fault == "kill" or "power-cut" in sequels
+    if leaves_unsynced and "power-cut" in move.possible_faults and _others_after(index, moves):
+        yield site._replace(then="power-cut", awaits_another=True)
 
 
 def _transactions(moves: list[Move]) -> Iterator[int]:

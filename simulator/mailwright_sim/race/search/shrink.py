@@ -175,7 +175,7 @@ class _Shrinker:
 
     def _search(self, scenario: Scenario) -> Execution | None:
         """A smaller scenario takes other steps, so the failure may lie at another schedule."""
-        sites = {(move.fault, move.step.label) for move in self.best.moves if move.fault}
+        sites = {(move.fault, move.step.pattern) for move in self.best.moves if move.fault}
         orders = _SEARCH_SCHEDULES if self.best.preemptions else 0
         if not ((sites or orders) and self._executions_left > 4 * _SEARCH_SCHEDULES):
             return None
