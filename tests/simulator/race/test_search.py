@@ -217,7 +217,7 @@ def test_a_hang_is_a_finding(name, actual):
 
 def test_an_agent_that_blocks_itself_after_an_error_is_not_excused():
     with pool_of("KeepsItsLockOnError") as pool:
-        chosen, site = impatient(pool, "failing-disk"), ("ENOSPC", "write *")
+        chosen, site = impatient(pool, "failing-disk"), ("ENOSPC", "write draft-*")
         failed = explore(chosen, Budget(30, sweep=30), sites=lambda each: each[:2] == site).failed
     assert failed.violation.rules == ("fault.honest",)
     assert failed.violation.actual == "deadlock: agent waits to lock lock"
