@@ -506,6 +506,36 @@ class DecodesInChunks(ByRecipient):
         return {"messages": messages}
 
 
+class TakesZeroForNothing(ByRecipient):
+    claims = ("delivery.once", "cap.body")
+
+    def send(self, sender, to, body, now):
+        if body == "0":
+            raise Refused("bad-text")
+        return super().send(sender, to, body, now)
+
+
+class StepsOverAnError(Sound):
+    """Once a claim has some mail, it passes over a message that it fails to take."""
+
+    claims = ("delivery.once", "order.fifo", "fault.honest")
+
+    def send(self, sender, to, body, now):
+        self.store({"id": str(now), "sender": sender, "body": body})
+        (self.folder / "mail").rename(self.folder / f"{now}.{to}")
+        return {"id": str(now)}
+
+    def claim(self, recipient):
+        messages = []
+        for name in sorted(os.listdir(self.folder)):  # noqa: PTH208
+            with contextlib.suppress(OSError) if messages else contextlib.nullcontext():
+                if name.endswith(f".{recipient}"):
+                    message = json.loads((self.folder / name).read_text())
+                    (self.folder / name).unlink()
+                    messages.append(message)
+        return {"messages": messages}
+
+
 class OneReader(ByRecipient):
     """Claims do not exclude each other, but they do exclude senders."""
 

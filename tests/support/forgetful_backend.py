@@ -1,4 +1,4 @@
-"""The reference, with something that it has found or been told missing from its store."""
+"""The reference, with some part of its work left undone."""
 
 import json
 import shutil
@@ -9,6 +9,7 @@ from mailwright._stores.files.sessions.journal import Journal
 from mailwright._stores.files.store import FileStore
 from mailwright.backend._files import FilesBackend
 from mailwright.sessions import Sessions
+from mailwright.sessions._operations import delivery
 
 
 class ReadsTheLedgerFromACopy(FilesBackend):
@@ -55,3 +56,21 @@ class CompactionOmitsAField(FilesBackend):
         for path in self._folder.glob("[!.]*/*.json") if self.sends == 300 else ():
             path.write_text(_without(self.field, path.read_text()))
         return super().send(sender, to, body, reply_to, run, key)
+
+
+class NeverLetsGo(FilesBackend):
+    def close(self):
+        pass
+
+
+class LiftsOneCutOff(FilesBackend):
+    def __init__(self):
+        super().__init__()
+        lift_all = delivery.lift_cut_offs
+
+        def lift_first(transaction, session):
+            session.cut_off, rest = session.cut_off[:1], session.cut_off[1:]
+            lift_all(transaction, session)
+            session.cut_off = rest
+
+        delivery.lift_cut_offs = lift_first

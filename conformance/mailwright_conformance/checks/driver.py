@@ -1,6 +1,8 @@
 """What a scripted check works with: requests that have to end a certain way."""
 
+import contextlib
 import itertools
+from collections.abc import Iterator
 from typing import Any, TypeVar
 
 from mailwright_conformance.limits import SECOND_MS
@@ -10,7 +12,7 @@ from mailwright_conformance.rules import declared_rules
 from mailwright_sim.execution.history import Call
 from mailwright_sim.execution.scenario import NO_CLOCK
 from mailwright_sim.execution.world import World
-from mailwright_sim.protocol import R, Refusal, Request, Taint
+from mailwright_sim.protocol import Close, R, Refusal, Request, Taint
 from mailwright_sim.show.events import brief, tell_outcome
 
 T = TypeVar("T")
@@ -104,6 +106,13 @@ class Driver:
 
     def kill(self, agent: str, *, reap: bool = True) -> None:
         self.world.kill(agent, reap=reap)
+
+    @contextlib.contextmanager
+    def closed(self, agent: str) -> Iterator[None]:
+        """Its process lets go of the store, and lives on meanwhile."""
+        self.ok(agent, Close())
+        yield
+        self.kill(agent)
 
     def outstay_lease(self) -> None:
         if self.profile.handover == "lease":

@@ -48,6 +48,8 @@ def results(name, *patterns):
         ("SortsAsText", "mailbox-long", "order.fifo", "overtook"),
         ("CompactionRestartsLeases", "mailbox-long", "crash.handover", "when its lease was over"),
         ("ComparesChecksums", "mailbox-text", "delivery.once", "was taken for another one"),
+        ("TakesZeroForNothing", "mailbox-text", "cap.body", ""),
+        ("StepsOverAnError", "mailbox-faults", "order.fifo", "'third' overtook 'second'"),
         ("DecodesInChunks", "mailbox-text", "text.exact", "arrived with another body"),
     ],
 )
@@ -56,6 +58,19 @@ def test_a_flaw_is_found_and_told_in_a_plain_sentence(name, check, rule, summary
     [first, *_] = [failure for failure in failures if rule in failure.rules]
     assert summary in first.violation.summary
     assert (first.by_chance, bool(first.example.replay)) == (False, True)
+
+
+@pytest.mark.parametrize(
+    ("name", "check"),
+    [
+        ("NeverLetsGo", "claim-ends-when-its-holder-closes-the-store"),
+        ("NeverLetsGo", "run-ends-when-its-process-closes-the-store"),
+        ("LiftsOneCutOff", "prompt-ends-every-cut-off-of-its-session-and-no-other"),
+    ],
+)
+def test_what_should_have_ended_is_found(name, check):
+    with pool_of(name, "forgetful_backend") as pool:
+        assert check_verdict(run_check(pool, check)) == "fail"
 
 
 def test_an_expiry_that_only_the_ledger_showed_has_to_last():

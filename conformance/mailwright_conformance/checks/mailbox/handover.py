@@ -65,6 +65,16 @@ def survivor_is_offered_a_dead_receivers_claim(m: MailboxDriver) -> None:
     _expect_redelivery(m, _claim_after_death(m, "doomed", RECEIVER), sent)
 
 
+@check("crash.handover", edition=2)
+def claim_ends_when_its_holder_closes_the_store(m: MailboxDriver) -> None:
+    m.need("confirm")
+    sent = m.send()
+    m.claim_one(agent="leaver")
+    with m.closed("leaver"):
+        m.outstay_lease()
+        _expect_redelivery(m, m.world.once_death_shows(m.claim, bool), sent)
+
+
 @check("crash.handover")
 def live_receiver_keeps_its_claim(m: MailboxDriver) -> None:
     m.need("confirm")

@@ -32,6 +32,13 @@ def roster_forgets_a_killed_run(m: MailboxDriver) -> None:
     _dead_run_is_forgotten(m, reap=True)
 
 
+@check("roster.live", edition=2)
+def run_ends_when_its_process_closes_the_store(m: MailboxDriver) -> None:
+    m.start("chat", agent="leaver")
+    with m.closed("leaver"):
+        m.expect("roster", m.world.once_death_shows(lambda: _roster(m), [].__eq__), [])
+
+
 @check("roster.exact")
 def zombie_is_no_live_run(m: MailboxDriver) -> None:
     _dead_run_is_forgotten(m, reap=False)

@@ -91,7 +91,7 @@ def empty(_: Profile) -> Start:
 @_state("delivery.once")
 def pending(_: Profile) -> Start:
     own = [REPEAT, DISMISS, LIST, RECEIVE]
-    return Start([_FIRST, _send("second")], own, [SEND], _LATER)
+    return Start([_FIRST, _send("second"), _send("third")], own, [SEND], _LATER)
 
 
 @_state("crash.handover")

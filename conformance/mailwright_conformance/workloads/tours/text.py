@@ -21,6 +21,7 @@ _ALIKE = [
     ("go now", "Go now", "go  now", "go\tnow", "gonow", "now go"),
     ("ready", "ready.", "read", "ready?"),
     ("1", "1.0", "01", "1e0", "true"),
+    ("0", "0.0", "false", "null", "None", "[]", "{}", '""'),  # Each is nothing in some language.
     ("a%", "ab", "a_", "a*", "a.", "a%25"),
     ("Aa", "BB", "Ab", "BA", "aA"),  # Equal under the hashes that multiply by 31 or 33, or add.
 ]

@@ -168,6 +168,18 @@ def prompt_on_either_side_ends_it(s: SessionsDriver, key: str) -> None:
     _expect_restored(s)
 
 
+@check("breaker.resets", edition=2)
+def prompt_ends_every_cut_off_of_its_session_and_no_other(s: SessionsDriver) -> None:
+    _trip(s)
+    s.add("cyd")
+    for sender in _PAIR:
+        for _ in range(BREAKER_MESSAGES):
+            s.send(sender, "cyd")
+        s.send_refused(sender, "cyd", "cut-off")
+    s.turn("ann", "go on")
+    s.expect_cut_off(["bob", "cyd"])
+
+
 @check("breaker.resets", each={key: key for key in _PAIR}, optional=True)
 def answer_on_either_side_ends_it(s: SessionsDriver, key: str) -> None:
     _trip(s)
