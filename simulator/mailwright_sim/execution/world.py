@@ -92,6 +92,8 @@ class World:
         self._seeds = itertools.count(seed % 2**32 * _SEEDS)
         self._agents: dict[str, Agent] = {}
         self._zombies: list[Agent] = []
+        self._on_disk: set[Agent] = set()
+        """Those that may have left their process id in what a power cut keeps."""
 
     def __enter__(self) -> Self:
         self.folder.mkdir(mode=0o700)
@@ -213,8 +215,16 @@ class World:
         for name in list(self._agents):
             self.kill(name)
         rebuild(self.folder, outcome)
-        self.disk.close()
-        self.disk, self._stepped = None, ()
+        self.stop_watching_the_disk()
+
+    def stop_watching_the_disk(self) -> None:
+        """No cut can come after this, so the agents that join later are not slowed or killed."""
+        if self.disk:
+            self.disk.close()
+            self.disk, self._stepped, self._on_disk = None, (), set(self._agents.values())
+            for agent in self._agents.values():
+                if agent.interceptor:
+                    agent.interceptor.disk = None
 
     def start_after_a_cut(self, past: History, position: int, outcome: Outcome) -> None:
         """Take up another world's history as if its power had been cut at this position."""
@@ -284,7 +294,7 @@ class World:
     def _retire(self, name: str, agent: Agent) -> None:
         """One that has met a fault may yet die of it, so it is kept only if it answers `close`."""
         is_faulted = name in self.faulted
-        if self.disk:
+        if self.disk or agent in self._on_disk:
             agent.kill()  # Its store may yet be taken up after a cut, and must then find it dead.
         if is_faulted and not self.offers("close"):
             agent.kill()

@@ -134,6 +134,7 @@ class Executor:
             interpreter.perform_in_order(scenario.setup, FIRST_AGENT)
             race, disk = Race(world, interpreter, scenario, self._timeout_seconds), world.disk
             self._race(race, play, execution)
+            world.stop_watching_the_disk()
             if execution.abort is None:
                 self._wind_up(world, interpreter, execution)
             execution.blind_spots, execution.maps_store = race.blind_spots(), race.maps_store()

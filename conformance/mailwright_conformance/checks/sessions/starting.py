@@ -97,6 +97,18 @@ def answer_past_hop_24_starts_no_turn(s: SessionsDriver, beyond: int) -> None:
     _expect_answer(s, s.begin(starter) if beyond else s.wake(starter), worker, "forty-two")
 
 
+@check("start.session", edition=2)
+def answer_past_hop_24_starts_no_turn_after_another(s: SessionsDriver) -> None:
+    s.need_rule("hops.start")
+    starter = s.sender_at(HOPS - 1)
+    worker = _start_worker(s, starter)
+    s.begin(starter)
+    s.host(Finish(worker, "forty-two"))
+    s.settle(starter)
+    s.expect_no_turn(starter)
+    _expect_answer(s, s.begin(starter), worker, "forty-two")
+
+
 @check("hops.start")
 def chain_of_starts_stops_at_24(s: SessionsDriver) -> None:
     key = s.add("ann")
