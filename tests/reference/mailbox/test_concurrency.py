@@ -1,7 +1,9 @@
 import asyncio
+import contextlib
 import errno
 import multiprocessing
 import os
+import select
 import sys
 import threading
 from concurrent.futures import ThreadPoolExecutor
@@ -56,6 +58,25 @@ def test_with_inotify_used_up_a_wait_looks_only_after_a_change(mailbox, sleeper,
     looks = []
     assert not mailbox._core.waiter.wait("quiet", lambda: looks.append(1) or 9, 0.8)
     assert len(looks) <= 3
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="inotify is Linux's")
+def test_a_closed_watch_leaves_its_instance_to_the_next_and_none_of_its_events(tmp_path):
+    def hears_of(folder):
+        current.clear()
+        watch.ring(folder)
+        return bool(select.select([current], [], [], 0)[0])
+
+    old, new = tmp_path / "old", tmp_path / "new"
+    for folder in (old, new):
+        folder.mkdir()
+    earlier = watch.FolderWatch(old)
+    instance = earlier._events
+    earlier.close()
+    with contextlib.closing(watch.FolderWatch(new)) as current:
+        earlier.close()
+        assert current._events is instance
+        assert (hears_of(old), hears_of(new)) == (False, True)
 
 
 def test_an_idle_wait_sleeps(each_store, mailbox):

@@ -54,6 +54,8 @@ else:
     _FLAGS = os.O_NONBLOCK | os.O_CLOEXEC
     _TICK_NS = 100_000_000
     _libc = ctypes.CDLL(None, use_errno=True)
+    _spare: dict[str, Descriptor] = {}
+    """Linux takes some 10 ms to close an inotify instance, so one is kept for the next watch."""
 
     def _checked(result: int) -> int:
         if result >= 0:
@@ -61,15 +63,17 @@ else:
         code = ctypes.get_errno()
         raise OSError(code, os.strerror(code))
 
-    def _inotify(folder: Path) -> Descriptor:
-        events = Descriptor(lambda: _checked(_libc.inotify_init1(_FLAGS)))
+    def _inotify(folder: Path) -> tuple[Descriptor, int]:
+        """An instance, and the number of its watch on the folder."""
+        events = _spare.pop("inotify", None)
+        if not events or events.closed:  # A fork closes it.
+            events = Descriptor(lambda: _checked(_libc.inotify_init1(_FLAGS)))
         mask = _IN_CLOSE_WRITE | _IN_MOVED_TO
         try:
-            _checked(_libc.inotify_add_watch(events.fileno(), bytes(folder), mask))
+            return events, _checked(_libc.inotify_add_watch(events.fileno(), bytes(folder), mask))
         except OSError:
             events.close()
             raise
-        return events
 
     def _ticker() -> Descriptor:
         """A descriptor that becomes readable ten times a second, to poll when inotify runs out."""
@@ -88,10 +92,11 @@ else:
 
         def __init__(self, folder: Path) -> None:
             self._polled: tuple[str, ...] = ()
+            self._is_closed = False
             self._stamps: list[object] = [None, None]
             """The last two readings of the times of what is polled."""
             try:
-                self._events = _inotify(folder)
+                self._events, self._number = _inotify(folder)
             except OSError as error:
                 if error.errno not in (errno.EMFILE, errno.ENOSPC):
                     raise
@@ -111,4 +116,12 @@ else:
             return not stamps or stamps != before_last
 
         def close(self) -> None:
-            self._events.close()
+            was_closed, self._is_closed = self._is_closed, True
+            if not (was_closed or self._leave_as_spare()):
+                self._events.close()
+
+        def _leave_as_spare(self) -> bool:
+            if self._polled or self._events.closed:
+                return False
+            _libc.inotify_rm_watch(self.fileno(), self._number)
+            return _spare.setdefault("inotify", self._events) is self._events
