@@ -74,3 +74,17 @@ class LiftsOneCutOff(FilesBackend):
             session.cut_off = rest
 
         delivery.lift_cut_offs = lift_first
+
+
+class SetsUpInTwoSteps(FilesBackend):
+    """Whoever finds the first folder takes the second for granted. Only sessions need that."""
+
+    def open_store(self, folder, namespace, options):
+        if not (folder / ".first").exists():
+            for name in (".first", ".second"):
+                (folder / name).mkdir()
+        return super().open_store(folder, namespace, options)
+
+    def connect(self, session, on):
+        (self._folder / ".second").stat()
+        super().connect(session, on)

@@ -66,9 +66,10 @@ def test_a_flaw_is_found_and_told_in_a_plain_sentence(name, check, rule, summary
         ("NeverLetsGo", "claim-ends-when-its-holder-closes-the-store"),
         ("NeverLetsGo", "run-ends-when-its-process-closes-the-store"),
         ("LiftsOneCutOff", "prompt-ends-every-cut-off-of-its-session-and-no-other"),
+        ("SetsUpInTwoSteps", "sessions-kills"),
     ],
 )
-def test_what_should_have_ended_is_found(name, check):
+def test_work_that_is_left_undone_is_found(name, check):
     with pool_of(name, "forgetful_backend") as pool:
         assert check_verdict(run_check(pool, check)) == "fail"
 

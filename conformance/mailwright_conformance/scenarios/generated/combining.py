@@ -145,8 +145,9 @@ def scenario_of(start: Start, cast: Cast, faults: Sequence[FaultKind]) -> Scenar
         after = [*after[:place], *(replace(send, by="first") for send in sends), *after[place:]]
         if messages := [each for each in actions if each.op == "send_message"]:
             agents[next(free)] = messages
-    # What a process does on opening the store can harm one that is stalled.
-    scenario = Scenario("", agents, setup=setup, after=after, race_open="stall" in faults)
+    # An `open` can harm a process that is stalled, and the first can be killed halfway.
+    race_open = "stall" in faults or ("kill" in faults[:1] and not setup)
+    scenario = Scenario("", agents, setup=setup, after=after, race_open=race_open)
     return replace(scenario, limits=start.limits, faults=list(faults))
 
 
