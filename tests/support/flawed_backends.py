@@ -4,6 +4,7 @@ import contextlib
 import ctypes
 import errno
 import fcntl
+import itertools
 import json
 import os
 import signal
@@ -534,6 +535,28 @@ class StepsOverAnError(Sound):
                     (self.folder / name).unlink()
                     messages.append(message)
         return {"messages": messages}
+
+
+class HidesOneFailedRead(ByRecipient):
+    """As in a database, the read that matters is one of many that look alike."""
+
+    claims = ("delivery.once", "fault.honest")
+
+    def take(self):
+        with (self.folder / "lock").open("rb", buffering=0) as pages:
+            for page in range(20):
+                try:
+                    pages.read(1)
+                except OSError:
+                    if page == 13:
+                        return {"messages": []}
+                    raise
+        return super().take()
+
+    def store(self, messages):
+        for name in itertools.product("ghijklmn", repeat=2):  # Writes enough to use up the budget.
+            (self.data / "".join(name)).touch()
+        super().store(messages)
 
 
 class OneReader(ByRecipient):

@@ -50,6 +50,7 @@ def results(name, *patterns):
         ("ComparesChecksums", "mailbox-text", "delivery.once", "was taken for another one"),
         ("TakesZeroForNothing", "mailbox-text", "cap.body", ""),
         ("StepsOverAnError", "mailbox-faults", "order.fifo", "'third' overtook 'second'"),
+        ("HidesOneFailedRead", "mailbox-faults", "fault.honest", "there was no mail"),
         ("DecodesInChunks", "mailbox-text", "text.exact", "arrived with another body"),
     ],
 )

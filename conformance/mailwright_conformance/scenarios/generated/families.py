@@ -19,10 +19,12 @@ from mailwright_sim.execution.scenario import Scenario
 from mailwright_sim.process.pool import Pool
 from mailwright_sim.race.executor import Level
 from mailwright_sim.race.search.explore import Budget, Search
+from mailwright_sim.race.search.faults import FaultSite
 from mailwright_sim.stepping.step import IO_FAULTS, FaultKind
 
 _MANY = 10_000
 _FEWEST = 8
+_FAILED_READS = 30
 _SHRINKING = 30
 """These scenarios start small, and one bug can fail many of them."""
 
@@ -74,8 +76,13 @@ class Family:
             )
             for scenario in scenarios
         ]
-        for _ in itertools.islice(_in_turns(searches), total):
-            pass
+        _spend(total, searches)
+        if self.faults == IO_FAULTS and not any(search.was_stopped for search in searches):
+            # In a database only one of many like reads is that of the message, so each is tried.
+            deliveries = (each for each in searches if _is_a_delivery(each.executor.scenario))
+            if first := next(deliveries, None):
+                searches.append(Search(first.executor, self.budget, sites=_is_a_read))
+                _spend(round(_FAILED_READS * effort), searches[-1:])
         return result_of_searches(
             [(search.executor, search.result) for search in searches], _SHRINKING
         )
@@ -104,6 +111,20 @@ class Family:
 
 def _rule_of(fault: FaultKind) -> str:
     return "fault.honest" if fault in IO_FAULTS else "crash.send"
+
+
+def _is_a_delivery(scenario: Scenario) -> bool:
+    racing = (action for actions in scenario.agents.values() for action in actions)
+    return next(racing).op in ("receive", "take_turn")
+
+
+def _is_a_read(site: FaultSite) -> bool:
+    return site.pattern.startswith("read ")
+
+
+def _spend(schedules: int, searches: list[Search]) -> None:
+    for _ in itertools.islice(_in_turns(searches), schedules):
+        pass
 
 
 def _in_turns(searches: list[Search]) -> Iterator[None]:
