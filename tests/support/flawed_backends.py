@@ -591,3 +591,18 @@ class ExpiringLock(ByRecipient):
             marker.symlink_to(str(now_ms))
             yield
             marker.unlink()
+
+
+class LocksToOpen(ByRecipient):
+    """A correct one, whose `open` fails until a dead opener's lock has run out in real time."""
+
+    claims = ("delivery.once", "crash.send", "crash.unblocked")
+    clock, lock_expiry_ms = False, 200
+
+    def open(self, folder, options, seed):
+        super().open(folder, options, seed)
+        marker = self.folder / "opening"
+        if marker.is_symlink() and time.time() > float(marker.readlink().name):
+            marker.unlink()
+        marker.symlink_to(str(time.time() + self.lock_expiry_ms / 1000))
+        marker.unlink()

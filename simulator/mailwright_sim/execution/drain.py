@@ -20,7 +20,7 @@ def recover(world: World) -> None:
     if profile.clock or profile.lock_expiry_ms:
         longest_ms = max(profile.lease_ms or 0, profile.lock_expiry_ms or 0)
         world.advance(max(_RECOVERY_MS, longest_ms + 2))
-    may_leave_a_lock = any(
+    may_leave_a_lock = world.killed_mid_request or any(
         isinstance(event, PowerCut) or (isinstance(event, Call) and event.is_unknown)
         for event in world.history.events
     )

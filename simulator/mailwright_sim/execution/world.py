@@ -84,6 +84,8 @@ class World:
         self.faulted: set[str] = set()
         """The live agents that have met an I/O fault."""
         self.deaths_by_fault = 0
+        self.killed_mid_request = False
+        """True also for an `open`, which the history does not show."""
         self.failed_to_close: BackendError | None = None
         self._open_calls: dict[str, Call[Any]] = {}
         self._stepped = stepped
@@ -195,6 +197,7 @@ class World:
         """SIGKILL an agent, if it has a process. Without `reap` it stays a zombie until the end."""
         if not (agent := self._agents.pop(name, None)):
             return
+        self.killed_mid_request |= agent.pending is not None
         agent.kill(reap=reap)
         self._zombies.append(agent)
         self._note_death(name)

@@ -3,7 +3,8 @@
 Linux wakes a process on any core that is idle at that moment. So the workers would keep trading
 cores, and pay at each turn for waking one and for its cold caches.
 
-A process inherits a pin for life. Nothing that may have to run in parallel is started under one.
+A process inherits a pin for life. So an agent is pinned only if it starts no process, or if it is
+stepped, since the harness then answers for its children one call at a time anyway.
 """
 
 import contextlib

@@ -149,6 +149,7 @@ def test_a_cursor_that_passes_an_uncommitted_row_is_found_on_postgres(postgres_u
         ("ReadOnlyAfterAFailedOpen", ["failing-disk"]),
         ("WaitsForSqlite", ["mailbox-races:used"]),
         ("NumbersEachMailbox", ["any-difference-*"]),
+        ("LocksToOpen", ["killed-opener"]),
         ("OneReader", ["claimers", "crowd", "mailbox-races:*", "mailbox-comebacks:*"]),
         ("ExpiringLock", ["killed-*", "mailbox-kills", "mailbox-recoveries:*"]),
     ],

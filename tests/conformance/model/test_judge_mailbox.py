@@ -154,6 +154,19 @@ def test_a_claim_finds_the_mail_of_a_live_holder_whose_lease_is_over(waits_ms, f
     assert box.blamed() == rule
 
 
+@pytest.mark.parametrize(
+    ("without", "rule"), [([], "crash.handover"), (["delivery.inbound"], None)]
+)
+def test_a_run_gets_mail_whose_lease_is_over_only_if_it_has_to_accept_mail(without, rule):
+    box = Mailbox(handover="lease", lease_ms=1000, without=without)
+    box.send("m")
+    box.claim("m")
+    box.wait(2000)
+    box.call(p.StartRun("run", "chat", scheduled=True), p.RunStarted(tool=True))
+    box.call(p.Claim("chat", "run"), p.Claimed([]))
+    assert box.blamed() == rule
+
+
 def test_a_confirm_is_refused_once_another_holds_the_claim():
     box = Mailbox(handover="lease", lease_ms=1000)
     box.send("m")

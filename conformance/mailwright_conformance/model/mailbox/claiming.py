@@ -74,13 +74,15 @@ def _check_not_withheld(state: Mailboxes, at: Moment, run: Run | None, request: 
     """With no other call under way, a claim gets some mail. A loss is left to the drain."""
     if run and not (run.started_on and run.start.producer == request.recipient):
         return
-    _check_leases_end(state, at, request)
+    due_by = "delivery.once" if not run else "delivery.inbound" if run.has_tool else "switch.off"
+    if not run or due_by in state.declared:
+        _check_leases_end(state, at, request)
     if at.faulted:
         rule, summary = "fault.honest", "A claim met an error, and answered that there was no mail."
     elif at.fault_rule or (at.deaths and not run):
         return
     else:
-        rule = "delivery.once" if not run else "delivery.inbound" if run.has_tool else "switch.off"
+        rule = due_by
         summary = f"{at.agent} was told that there was no mail, while some was waiting."
     for id, mail in state.box(request.recipient).items():
         if state.must_be(mail, at, ["pending"]) and id in state.facts.delivered_ids:

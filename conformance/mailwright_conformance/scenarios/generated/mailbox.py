@@ -204,8 +204,8 @@ def _up_to_upkeep(
     return upkeep.traffic_up_to_upkeep(pool, parking, rounds, earliest=earliest)
 
 
-def _before_upkeep(pool: Pool, rounds: list[list[Action]]) -> Start:
-    *setup, trigger = _up_to_upkeep(pool, rounds)
+def _before_upkeep(pool: Pool, rounds: list[list[Action]], *, earliest: bool = True) -> Start:
+    *setup, trigger = _up_to_upkeep(pool, rounds, earliest=earliest)
     return Start(setup, [_fixed(trigger)], [SEND], _LATER, upkeep.limits(pool))
 
 
@@ -215,20 +215,28 @@ def _due_for_upkeep(pool: Pool) -> Start:
     return _before_upkeep(pool, rounds)
 
 
-def _growing_deliveries(pool: Pool) -> list[list[Action]]:
+def _growing_deliveries(pool: Pool, word: str = "old") -> list[list[Action]]:
     most_bytes = min(
         limit_in_force(pool.profile, {}, "max_body_bytes") or _LARGE_BYTES, _LARGE_BYTES
     )
-    bodies = (upkeep.growing(f"old {n}", n, most_bytes) for n in range(_WATCHED_LARGE_DELIVERIES))
+    bodies = (
+        upkeep.growing(f"{word} {n}", n, most_bytes) for n in range(_WATCHED_LARGE_DELIVERIES)
+    )
     return [[_send(body), _on_chat("receive")] for body in bodies]
 
 
 def _due_by_size(pool: Pool) -> Start:
-    """The same, by size. The next upkeep then meets whatever this one has left half done."""
-    start = _before_upkeep(pool, _growing_deliveries(pool))
-    again = [*start.setup[1:], *start.own[0].actions(""), _on_chat("receive")]
-    after = [*_LATER, *(replace(action, by="first") for action in again)]
-    return dataclasses.replace(start, after=after, during_a_stall=[_fixed(*again, _send("last"))])
+    """The heaviest upkeep, by size. The next then meets whatever this one has left half done."""
+    start = _before_upkeep(pool, _growing_deliveries(pool), earliest=False)
+
+    def as_much_again(word: str) -> list[Action]:
+        """With texts of its own, since a repeat that is delivered would hide a loss."""
+        traffic = [action for each in _growing_deliveries(pool, word) for action in each]
+        return [*traffic[: len(start.setup)], _on_chat("receive")]
+
+    after = [*_LATER, *(replace(action, by="first") for action in as_much_again("new"))]
+    meanwhile = _fixed(*as_much_again("mid"), _send("last"))
+    return dataclasses.replace(start, after=after, during_a_stall=[meanwhile])
 
 
 def _behind_upkeep(pool: Pool) -> Start:

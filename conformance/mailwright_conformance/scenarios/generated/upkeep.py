@@ -1,4 +1,4 @@
-"""Finds the request in which a store does the most occasional work, such as compacting its log."""
+"""Finds a request in which a store does occasional work, such as compacting its log."""
 
 import functools
 import os
